@@ -1,0 +1,1 @@
+"""From bytes to 16 kHz windows: decoding, duration, speech detection, cutting."""

@@ -1,0 +1,46 @@
+"""Tells a cut file from its own bookkeeping, in formats where FFmpeg reads it without a word."""
+
+import os
+from typing import BinaryIO, Literal
+
+_UNKNOWN_SIZE = 0x7FFF0000  # programs that write to a pipe put about this, or more
+_SLACK_BYTES = 128  # writers miscount headers and padding
+_MAX_OGG_PAGE = 65_307
+_BYTE_ORDERS: dict[bytes, Literal["little", "big"]] = {
+    b"RIFF": "little",
+    b"RIFX": "big",
+    b"FORM": "big",
+}
+
+
+def is_cut_short(file: BinaryIO) -> bool:
+    size = file.seek(0, os.SEEK_END)
+    head = _read(file, 0, 10)
+    if order := _BYTE_ORDERS.get(head[:4]):
+        return size + _SLACK_BYTES < int.from_bytes(head[4:8], order) < _UNKNOWN_SIZE
+    if head[:4] == b"OggS":
+        return _last_page_is_partial(_read(file, max(0, size - _MAX_OGG_PAGE), _MAX_OGG_PAGE))
+    start = 0
+    if head[:3] == b"ID3":
+        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+    return _mp3_bytes_promised(_read(file, start, 64)) * 0.99 > size
+
+
+def _last_page_is_partial(tail: bytes) -> bool:
+    page = tail[max(tail.rfind(b"OggS\0"), 0) :]
+    if len(page) < 27:
+        return True
+    return len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _mp3_bytes_promised(frame: bytes) -> int:
+    at = max(frame.find(b"Xing"), frame.find(b"Info"))
+    counts_frames_and_bytes = 0 < at <= len(frame) - 16 and frame[at + 7] & 3 == 3
+    if frame[:1] != b"\xff" or not counts_frames_and_bytes:
+        return 0
+    return int.from_bytes(frame[at + 12 : at + 16], "big")
+
+
+def _read(file: BinaryIO, start: int, count: int) -> bytes:
+    file.seek(start)
+    return file.read(count)

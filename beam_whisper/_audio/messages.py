@@ -1,0 +1,32 @@
+"""What a worker and its decoder process say to each other."""
+
+from dataclasses import dataclass
+
+from beam_whisper.transcript import Audio
+
+
+@dataclass(frozen=True)
+class Order:
+    """Asks for a recording's windows, or for its duration alone."""
+
+    audio: Audio
+    remote_size: int | None = None  # set if the file's bytes must be asked for with `Read`
+    measure_only: bool = False
+    separate_channels: bool = False
+    detect_speech: bool = True
+
+
+@dataclass(frozen=True)
+class Read:
+    start: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Alive:
+    """Sent during a long stretch without windows, which must not look like a hang."""
+
+
+@dataclass(frozen=True)
+class End:
+    duration: float | None

@@ -1,0 +1,18 @@
+"""A side channel from local workers to the terminal: Beam gives metrics only at the end.
+
+Workers append lines of JSON to a file that the launcher names in the environment. Where it
+names none (a library's caller, Dataflow), reports go nowhere.
+"""
+
+import contextlib
+import json
+import os
+from typing import Any
+
+FILE_VARIABLE = "BEAM_WHISPER_PROGRESS_FILE"
+
+
+def report(**event: Any) -> None:
+    if path := os.environ.get(FILE_VARIABLE):
+        with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
+            file.write(json.dumps(event).encode() + b"\n")

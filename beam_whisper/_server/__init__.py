@@ -1,0 +1,1 @@
+"""The vLLM process (flags, start, supervision) and its HTTP client."""

@@ -1,0 +1,95 @@
+"""A server that someone else runs. It cannot be restarted, only waited for."""
+
+import os
+import threading
+import time
+from urllib.parse import urlsplit
+
+from beam_whisper import _progress
+from beam_whisper._errors import JobError, UsageError
+from beam_whisper._server import warm_up, wire
+from beam_whisper._server.protocol import Endpoint
+
+_FIRST_CONTACT_SECONDS = 5
+_COMEBACK_SECONDS = 90  # time for its owner to restart it
+
+
+def base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise UsageError("Keep secrets out of the server's URL: set VLLM_API_KEY instead.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise UsageError(f"{url!r} is not a server's URL, such as http://localhost:8000.")
+    return url.rstrip("/").removesuffix("/v1")
+
+
+def served_models(url: str) -> list[str]:
+    """Waits briefly for the server. The list is empty if it has no route that names models."""
+    deadline = time.monotonic() + _FIRST_CONTACT_SECONDS
+    while True:
+        try:
+            return wire.served_models(_endpoint(url))
+        except wire.Refused as refusal:
+            if refusal.status in (401, 403):
+                raise key_refused(url) from None
+            return []
+        except wire.Transient as error:
+            if not wire.is_down(_endpoint(url)):
+                return []
+            if time.monotonic() > deadline:
+                raise JobError(f"The server at {url} cannot be reached: {error}.") from None
+            time.sleep(0.5)
+
+
+def key_refused(url: str) -> JobError:
+    return JobError(f"The server at {url} wants another API key. Set VLLM_API_KEY.")
+
+
+class ExternalServer:
+    def __init__(self, model: str, url: str) -> None:
+        self._model = model
+        self._endpoint = _endpoint(url)
+        self._checked = False
+        self._lock = threading.Lock()
+
+    def endpoint(self) -> Endpoint:
+        with self._lock:
+            if not self._checked:
+                url = self._endpoint.url
+                served = served_models(url)
+                if served and self._model not in served:
+                    raise JobError(f"The server at {url} serves {served[0]}, not {self._model}.")
+                if problem := warm_up.check_external_server(self._endpoint, self._model):
+                    raise JobError(problem)
+                _progress.report(server="ready")
+                self._checked = True
+        return self._endpoint
+
+    def has_died(self, endpoint: Endpoint) -> bool:
+        """Asked after a failed request. Returns once the server is back."""
+        deadline = time.monotonic() + _COMEBACK_SECONDS
+        was_down = False
+        while wire.is_down(endpoint):
+            if time.monotonic() > deadline:
+                raise JobError(
+                    f"The server at {endpoint.url} has been down for {_COMEBACK_SECONDS} s."
+                )
+            was_down = True
+            time.sleep(0.5)
+        return was_down
+
+    def note_use(self) -> None:
+        """Its owner decides when it is idle."""
+
+    def check_silence(self, endpoint: Endpoint) -> None:
+        """From outside, only a request's time-out tells hung from busy."""
+
+    def give_up_on(self, endpoint: Endpoint) -> None:
+        """It is not ours to kill."""
+
+    def close(self) -> None:
+        """It is not ours to stop."""
+
+
+def _endpoint(url: str) -> Endpoint:
+    return Endpoint(url, os.environ.get("VLLM_API_KEY", "").strip() or None)

@@ -1,0 +1,147 @@
+"""The server's command line and environment: defaults for the hardware, under the user's."""
+
+import importlib.metadata
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from beam_whisper import _models
+from beam_whisper._server.hardware import Hardware
+from beam_whisper._server.protocol import THREADS_VARIABLE
+
+_GIB = 2**30
+_ENCODER_TOKENS = 1500
+_CPU_WINDOWS = 48
+_GPU_WINDOWS = 256
+_PARALLEL_FLAGS = {"tensor-parallel-size", "data-parallel-size", "pipeline-parallel-size"}
+_SHORT_NAMES = {"tp": "tensor-parallel-size", "dp": "data-parallel-size"}
+
+
+def windows_in_flight(hardware: Hardware) -> int:
+    """How many requests one process needs to keep open for the server never to wait."""
+    return min(128 * hardware.gpus, 512) or _CPU_WINDOWS
+
+
+def normalise(kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Spells flags one way, so that the user's `max_num_seqs` replaces our `max-num-seqs`."""
+    spelled = {}
+    for key, value in (kwargs or {}).items():
+        name, dot, field = key.lstrip("-").partition(".")
+        name = _SHORT_NAMES.get(name, name.replace("_", "-"))
+        if name.startswith("no-") and value in (None, True):
+            name, value = name.removeprefix("no-"), False
+        spelled[name + dot + field] = value
+    return spelled
+
+
+def server_flags(
+    model: str, user_flags: Mapping[str, Any], hardware: Hardware, port: int
+) -> dict[str, Any]:
+    # A model that is on disk starts sooner, and offline, when it is named by its folder.
+    folder = None if "revision" in user_flags else _models.folder_on_disk(model)
+    flags: dict[str, Any] = {
+        "model": str(folder or model),
+        "served-model-name": model,
+        "host": "127.0.0.1",
+        "port": port,
+        "disable-uvicorn-access-log": True,
+    }
+    tuned = _gpu_flags(user_flags, hardware) if hardware.gpus else _cpu_flags(model, hardware)
+    if "gpu-memory-utilization" in user_flags:
+        tuned.pop("kv-cache-memory-bytes", None)
+    if any(name.startswith("compilation-config") for name in user_flags):
+        tuned.pop("enforce-eager", None)
+    return flags | tuned | dict(user_flags)
+
+
+def command(flags: Mapping[str, Any]) -> list[str]:
+    # `vllm serve` does not run on the CPU build.
+    words = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
+    for name, value in flags.items():
+        if name == "api-key":  # goes in the environment, out of the process list
+            continue
+        if value is None or value is True:
+            words.append(f"--{name}")
+        elif value is False:
+            if name not in ("disable-uvicorn-access-log", "disable-log-stats"):  # have no --no-
+                words.append(f"--no-{name}")
+        elif isinstance(value, list):
+            words += [f"--{name}", *map(str, value)]
+        else:
+            words += [f"--{name}", json.dumps(value) if isinstance(value, dict) else str(value)]
+    return words
+
+
+def environment(hardware: Hardware, key: str, scratch: str) -> dict[str, str]:
+    defaults = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "VLLM_MAX_AUDIO_PREPROCESS_WORKERS": str(max(2, hardware.cores // 2)),
+        "VLLM_RPC_BASE_PATH": scratch,
+        "VLLM_PLUGINS": _installed_plugins(),
+        "PYTHONUNBUFFERED": "1",
+    }
+    if not hardware.gpus:
+        defaults |= _cpu_environment(hardware)
+    variables = defaults | dict(os.environ) | {"VLLM_API_KEY": key, "TMPDIR": scratch}
+    variables["VLLM_PLUGINS"] += ",beam_whisper"
+    paths = [variables.get("PYTHONPATH"), str(Path(__file__).parents[2])]
+    if not hardware.gpus:
+        paths.insert(0, str(Path(__file__).parent / "inside" / "site"))
+    return variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def _gpu_flags(user_flags: Mapping[str, Any], hardware: Hardware) -> dict[str, Any]:
+    flags: dict[str, Any] = {
+        "gpu-memory-utilization": 0.85,
+        "max-num-seqs": _GPU_WINDOWS,
+        "max-num-batched-tokens": 16 * _ENCODER_TOKENS,
+        "renderer-num-workers": max(1, hardware.cores // 2),  # they compute the spectrograms
+    }
+    # Every Whisper fits one GPU, so copies scale better than shards.
+    if hardware.gpus > 1 and not _PARALLEL_FLAGS & user_flags.keys():
+        flags["data-parallel-size"] = hardware.gpus
+    return flags
+
+
+def _cpu_flags(model: str, hardware: Hardware) -> dict[str, Any]:
+    config = _models.config_on_disk(model)
+    # Keys and values of each decoder layer, for the audio and up to 512 tokens of text.
+    values = 2 * config.get("decoder_layers", 12) * config.get("d_model", 768) * 2048
+    wanted = values * (2 if hardware.bfloat16 else 4) * _CPU_WINDOWS
+    return {
+        # Emulated bfloat16 is over 20 times slower than float32.
+        "dtype": "bfloat16" if hardware.bfloat16 else "float32",
+        "enforce-eager": True,
+        "max-num-seqs": _CPU_WINDOWS,
+        "max-num-batched-tokens": 8 * _ENCODER_TOKENS,
+        "kv-cache-memory-bytes": min(wanted, max(hardware.free_memory // 4, _GIB)),
+        "worker-cls": "beam_whisper._server.inside.cpu_worker.Worker",
+    }
+
+
+def _cpu_environment(hardware: Hardware) -> dict[str, str]:
+    variables = {
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # one process less to start and to hold in memory
+        "MALLOC_TRIM_THRESHOLD_": str(_GIB),  # activations are reused, not faulted in again
+        "MALLOC_MMAP_THRESHOLD_": str(_GIB // 4),
+        "OMP_NUM_THREADS": "1",
+        THREADS_VARIABLE: os.environ.get("OMP_NUM_THREADS", str(hardware.cores)),
+    }
+    intel_openmp = Path(sys.prefix, "lib", "libiomp5.so")
+    if intel_openmp.exists():
+        # Threads that spin for long would starve the decoders beside them.
+        variables |= {"LD_PRELOAD": str(intel_openmp), "KMP_BLOCKTIME": "1"}
+    return variables
+
+
+def _installed_plugins() -> str:
+    """Naming our plugin turns off those that vLLM loads unasked, so they are named too."""
+    points = importlib.metadata.entry_points()
+    groups = {group for group in points.groups if group.startswith("vllm.")}
+    unasked = groups - {"vllm.endpoint_plugins"}
+    return ",".join(point.name for group in unasked for point in points.select(group=group))

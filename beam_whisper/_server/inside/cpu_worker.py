@@ -1,0 +1,85 @@
+"""vLLM's CPU worker, with a faster Whisper encoder whose output can be borrowed."""
+
+import os
+import platform
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from vllm import _custom_ops as ops
+from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
+from vllm.v1.worker.cpu_worker import CPUWorker
+
+from beam_whisper._server.inside.features import digest
+from beam_whisper._server.protocol import MAX_LENT_WIDTH, THREADS_VARIABLE
+
+# Without VNNI, int8 products are summed in pairs in 16 bits, so full-range weights overflow.
+_WEIGHT_RANGE = 63
+
+
+class Worker(CPUWorker):
+    def init_device(self) -> None:
+        # The environment holds the API process to one thread; the engine takes every core.
+        if self.parallel_config.world_size == 1 and THREADS_VARIABLE in os.environ:
+            torch.set_num_threads(int(os.environ[THREADS_VARIABLE]))
+        super().init_device()
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        super().load_model(*args, **kwargs)
+        self._recent_states: OrderedDict[str, torch.Tensor] = OrderedDict()
+        model = self.get_model()
+        if type(model).__name__ != "WhisperForConditionalGeneration":
+            return
+        if self._wants_int8():
+            for name, layer in model.named_modules():
+                # These see 1,500 rows a window. The decoder's layers see one, and gain nothing.
+                if ".encoder." in name or name.endswith("encoder_attn.kv_proj"):
+                    _use_int8(layer)
+        self._encoder = model.model.encoder
+        model.model.get_encoder_outputs = self._encode
+
+    def take_encoder_states(self, key: str) -> bytes | None:
+        """The encoder's output for a recent window. It is lent for alignment, never reused."""
+        states = self._recent_states.pop(key, None)
+        return None if states is None else states.numpy().tobytes()
+
+    def _wants_int8(self) -> bool:
+        return (
+            self.vllm_config.additional_config.get("int8", True)
+            and self.model_config.dtype == torch.float32
+            and platform.machine() == "x86_64"
+        )
+
+    def _encode(self, batch: Any) -> torch.Tensor:
+        # One window at a time keeps the activations in the CPU's cache.
+        outputs = [self._encoder(features[None]) for features in batch]
+        for features, states in zip(batch, outputs, strict=True):
+            if states.shape[-1] <= MAX_LENT_WIDTH:
+                self._recent_states[digest(features)] = states.to(torch.float16)
+        while len(self._recent_states) > 2 * self.scheduler_config.max_num_seqs:
+            self._recent_states.popitem(last=False)
+        return torch.cat(outputs)
+
+
+def _use_int8(layer: Any) -> None:
+    """Quantises weights by column and inputs by row, so no window affects another's result."""
+    if not isinstance(layer, LinearBase):
+        return
+    if not isinstance(layer.quant_method, UnquantizedLinearMethod):
+        return
+    # vLLM has packed the weights away by now; multiplying by the identity gets them back.
+    with torch.inference_mode():
+        weight = layer.cpu_linear(torch.eye(layer.input_size_per_partition), layer.weight, None)
+    scales = weight.abs().amax(dim=0).clamp_min(1e-8) / _WEIGHT_RANGE
+    quantised = (weight / scales).round().to(torch.int8).t().contiguous().t()
+    handler = ops.create_onednn_scaled_mm(quantised, scales, torch.float32, True, False, 32)
+
+    def multiply(inputs: torch.Tensor, _: Any, bias: torch.Tensor | None) -> torch.Tensor:
+        rows = inputs.reshape(-1, handler.k).contiguous()
+        values, row_scales, _ = ops.onednn_scaled_int8_quant(rows, None, None, True)
+        output = torch.empty(len(rows), handler.n)
+        ops.onednn_scaled_mm(handler, values, output, row_scales, None, None, bias)
+        return output.view(*inputs.shape[:-1], handler.n)
+
+    layer.int8_scales = scales  # oneDNN holds a pointer to them, not a copy
+    layer.cpu_linear = multiply

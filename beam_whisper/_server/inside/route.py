@@ -1,0 +1,151 @@
+"""A vLLM endpoint plugin that gives what Whisper knows and the stock route throws away.
+
+That is: log-probabilities without timestamps, why decoding stopped, the language and the text
+from one encoder pass, the probability of no speech, and the encoder's output.
+"""
+
+import base64
+import math
+import uuid
+from dataclasses import asdict, replace
+from typing import Any
+
+import fastapi
+import numpy as np
+from vllm import SamplingParams
+from vllm.renderers.inputs.preprocess import parse_model_prompt
+from vllm.sampling_params import RequestOutputKind
+
+from beam_whisper._languages import LANGUAGES
+from beam_whisper._server.inside.features import digest
+from beam_whisper._server.protocol import ROUTE, Reply, Request
+from beam_whisper._units import SAMPLE_RATE
+
+_MAX_PROMPT_TOKENS = 160
+_TOP_TOKENS = 20  # vLLM's default limit
+# Enough to win the choice between timestamps and none; the token is hopeless anywhere else.
+_NO_TIMESTAMPS_BIAS = 6.0
+
+
+class Plugin:
+    name = "beam_whisper"
+    required_tasks = ("transcription",)
+    _whisper: "_Whisper | None" = None
+
+    def attach_router(self, app: fastapi.FastAPI) -> None:
+        app.add_api_route(ROUTE, self._decode, methods=["POST"])
+
+    async def init_state(self, engine_client: Any, state: Any, args: Any) -> None:
+        if engine_client.model_config.hf_config.model_type == "whisper":
+            self._whisper = _Whisper(engine_client)
+
+    async def _decode(self, request: fastapi.Request) -> fastapi.Response:
+        if self._whisper is None:
+            raise fastapi.HTTPException(404, "The model is not a Whisper.")
+        reply = await self._whisper.answer(Request.decode(await request.body()))
+        return fastapi.responses.JSONResponse(asdict(reply))
+
+
+class _Whisper:
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+        self._tokenizer = engine.renderer.get_tokenizer()
+        self._ids = self._tokenizer.get_vocab()
+        self._languages = {
+            self._ids[f"<|{code}|>"]: code for code in LANGUAGES if f"<|{code}|>" in self._ids
+        }
+        self._start = self._ids["<|startoftranscript|>"]
+        self._no_timestamps = self._ids["<|notimestamps|>"]
+        self._no_speech = self._no_timestamps - 1  # named nospeech or nocaptions, by release
+        self._multilingual = engine.model_config.hf_config.vocab_size >= 51_865
+
+    async def answer(self, request: Request) -> Reply:
+        if request.max_tokens == 0 or (request.language is None and self._multilingual):
+            return await self._identify(request)
+        prefix = [*self._prompt(request.prompt), self._start]
+        if self._multilingual:
+            prefix += self._task(request.language, request.task)
+        output, rendered = await self._generate(
+            request, [*prefix, self._no_timestamps], request.max_tokens, logprobs=0
+        )
+        reply = Reply(language=request.language or "en")
+        return await self._with_text(reply, request, output, rendered, skip=0)
+
+    async def _identify(self, request: Request) -> Reply:
+        """Lets Whisper choose the language, and keeps the text if it goes on as we would have."""
+        go_on = request.max_tokens and not request.prompt and request.task == "transcribe"
+        output, rendered = await self._generate(
+            request,
+            [self._start],
+            request.max_tokens + 3 if go_on else 1,
+            logprobs=_TOP_TOKENS,
+            logit_bias={self._no_timestamps: _NO_TIMESTAMPS_BIAS, self._ids["<|translate|>"]: -100},
+        )
+        first = {token: math.exp(entry.logprob) for token, entry in output.logprobs[0].items()}
+        languages = {code: first[token] for token, code in self._languages.items() if token in first}
+        language = max(languages, key=languages.__getitem__, default="en")
+        reply = Reply(
+            language=language if self._multilingual else "en",
+            language_probability=languages.get(language, 0.0) if self._multilingual else None,
+            no_speech_probability=first.get(self._no_speech, 0.0),
+        )
+        wanted = [*self._task(language, "transcribe"), self._no_timestamps]
+        if go_on and list(output.token_ids[:3]) == wanted:
+            return await self._with_text(reply, request, output, rendered, skip=3)
+        return reply
+
+    def _task(self, language: str | None, task: str) -> list[int]:
+        if f"<|{language}|>" not in self._ids:
+            raise fastapi.HTTPException(400, f"The model does not know the language {language}.")
+        return [self._ids[f"<|{language}|>"], self._ids[f"<|{task}|>"]]
+
+    def _prompt(self, text: str | None) -> list[int]:
+        if not text:
+            return []
+        plain = " " + text.strip().replace("<|", "< |")
+        tokens = self._tokenizer.encode(plain, add_special_tokens=False)
+        return [self._ids["<|startofprev|>"], *tokens[-_MAX_PROMPT_TOKENS:]]
+
+    async def _generate(
+        self, request: Request, prefix: list[int], max_tokens: int, **sampling: Any
+    ) -> tuple[Any, Any]:
+        samples = np.frombuffer(request.pcm, np.int16).astype(np.float32) / 32768
+        prompt = {
+            "encoder_prompt": {"prompt": "", "multi_modal_data": {"audio": (samples, SAMPLE_RATE)}},
+            "decoder_prompt": {"prompt_token_ids": prefix},
+        }
+        config = self._engine.model_config
+        [rendered] = await self._engine.renderer.render_cmpl_async(
+            [parse_model_prompt(config, prompt)]
+        )
+        parameters = SamplingParams(
+            max_tokens=min(max_tokens, config.max_model_len - len(prefix)),
+            temperature=request.temperature,
+            seed=request.seed if request.temperature else None,
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+            **sampling,
+        )
+        results = self._engine.generate(rendered, parameters, uuid.uuid4().hex)
+        return [result async for result in results][-1].outputs[0], rendered
+
+    async def _with_text(
+        self, reply: Reply, request: Request, output: Any, rendered: Any, skip: int
+    ) -> Reply:
+        steps = list(zip(output.token_ids, output.logprobs, strict=True))[skip:]
+        text_tokens = [token for token, _ in steps if token < self._tokenizer.eos_token_id]
+        mean = sum(top[token].logprob for token, top in steps) / max(len(steps), 1)
+        return replace(
+            reply,
+            text=self._tokenizer.decode(text_tokens),
+            hit_limit=output.finish_reason == "length",
+            avg_logprob=mean if math.isfinite(mean) else None,
+            states=await self._states(rendered) if request.want_states else None,
+        )
+
+    async def _states(self, rendered: Any) -> str | None:
+        if not str(self._engine.vllm_config.parallel_config.worker_cls).startswith("beam_whisper"):
+            return None
+        features = rendered["encoder_prompt"]["mm_kwargs"]["audio"][0]["input_features"].data
+        found = await self._engine.collective_rpc("take_encoder_states", args=(digest(features),))
+        return base64.b64encode(found[0]).decode() if found[0] else None

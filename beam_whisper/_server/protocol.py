@@ -1,0 +1,51 @@
+"""What the client and the server say to each other. Both sides import this."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+ROUTE = "/v1/beam_whisper/decode"  # under /v1, so that vLLM's key check covers it
+THREADS_VARIABLE = "BEAM_WHISPER_ENGINE_THREADS"
+MAX_LENT_WIDTH = 512  # whisper-base: aligning with a larger decoder costs more than it saves
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key: str | None = field(default=None, repr=False)
+    process_group: int | None = None
+    startup_seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One window of 16 kHz 16-bit audio. `max_tokens=0` only asks which language it is in."""
+
+    pcm: bytes = field(repr=False)
+    max_tokens: int
+    language: str | None = None
+    task: str = "transcribe"
+    prompt: str | None = None
+    temperature: float = 0.0
+    seed: int = 0
+    want_states: bool = False
+
+    def encode(self) -> bytes:
+        return json.dumps(asdict(self) | {"pcm": None}).encode() + b"\n" + self.pcm
+
+    @classmethod
+    def decode(cls, body: bytes) -> "Request":
+        head, _, pcm = body.partition(b"\n")
+        return cls(**json.loads(head) | {"pcm": pcm})
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`text` is None if the server named the language and has yet to be asked for the words."""
+
+    text: str | None = field(default=None, repr=False)
+    hit_limit: bool = False
+    avg_logprob: float | None = None
+    language: str | None = None
+    language_probability: float | None = None
+    no_speech_probability: float | None = None
+    states: str | None = field(default=None, repr=False)  # the encoder's: float16, in base64

@@ -1,0 +1,58 @@
+"""A bundled clip that warms a server up and catches one that answers nonsense."""
+
+import functools
+import re
+from pathlib import Path
+
+import soundfile
+
+from beam_whisper import _models
+from beam_whisper._server import wire
+from beam_whisper._server.protocol import Endpoint, Request
+from beam_whisper._text import loops
+
+_CLIP = Path(__file__).parents[1] / "_data" / "warm_up.flac"
+_SPOKEN = frozenset(["the", "weather", "is", "very", "good", "this", "morning"])
+_KNOWS_ENGLISH = re.compile(r"openai/whisper-")
+_ADVICE = "This points to a broken set-up: try another dtype, or enforce-eager."
+
+
+@functools.cache
+def request(model: str) -> Request:
+    pcm = soundfile.read(_CLIP, dtype="int16")[0].tobytes()
+    # A model for another language may refuse English, so it is left to choose.
+    english = _KNOWS_ENGLISH.match(model) or _models.is_english_only(model)
+    return Request(pcm, max_tokens=64, language="en" if english else None)
+
+
+def check_own_server(endpoint: Endpoint, model: str) -> str | None:
+    """What is wrong with the server, if anything."""
+    try:
+        served = (wire.served_models(endpoint) or [model])[0]
+        text = wire.ask_stock_route(endpoint, served, request(model), timeout=600).text or ""
+    except (wire.Transient, wire.Refused) as error:
+        return f"The server started, but cannot transcribe: {error}. Is it a speech model?"
+    heard = set(re.findall(r"\w+", text.lower()))
+    # Only OpenAI's models must get the words. Others may write anything that is like language.
+    wrong = len(heard & _SPOKEN) < len(_SPOKEN) / 2 or loops(text)
+    if _is_garbage(text) or (wrong and _KNOWS_ENGLISH.match(model)):
+        return _nonsense(text)
+    return None
+
+
+def check_external_server(endpoint: Endpoint, model: str) -> str | None:
+    """Its model's name proves nothing, and its errors are left to the real requests' retries."""
+    try:
+        text = wire.ask_stock_route(endpoint, model, request(model), timeout=30).text or ""
+    except (wire.Transient, wire.Refused):
+        return None
+    return _nonsense(text) if _is_garbage(text) else None
+
+
+def _is_garbage(text: str) -> bool:
+    marks = "".join(text.split())
+    return len(marks) > 3 and sum(map(str.isalpha, marks)) < len(marks) / 4
+
+
+def _nonsense(text: str) -> str:
+    return f"The server returns nonsense: it heard {text[:80]!r} in a test clip. {_ADVICE}"

@@ -1,0 +1,143 @@
+"""Single HTTP exchanges with a server, on our route or the stock one. No retries."""
+
+import io
+import re
+import threading
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import requests
+import soundfile
+
+from beam_whisper._errors import JobError
+from beam_whisper._server.protocol import ROUTE, Endpoint, Reply, Request
+from beam_whisper._units import SAMPLE_RATE
+
+_CONNECT_SECONDS = 10
+_MAX_STOCK_PROMPT_BYTES = 600
+_sessions = threading.local()
+
+
+class Transient(Exception):
+    """The same request may work if it is sent again."""
+
+    def __init__(self, message: str, *, timed_out: bool = False, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+        self.retry_after = retry_after
+
+
+class Refused(Exception):
+    """A 4xx: the same request would be refused again."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def is_healthy(endpoint: Endpoint) -> bool:
+    try:
+        _call(endpoint, "GET", "/health", timeout=5)
+    except (Transient, Refused):
+        return False
+    return True
+
+
+def is_down(endpoint: Endpoint) -> bool:
+    """Nothing listens, or the server says that it is broken. /health stalls under mere load."""
+    try:
+        _call(endpoint, "GET", "/health", timeout=2)
+    except Transient as error:
+        return not error.timed_out and not str(error).startswith(("HTTP 4", "HTTP 501"))
+    except Refused:
+        pass
+    return False
+
+
+def metrics(endpoint: Endpoint) -> str:
+    return _call(endpoint, "GET", "/metrics", timeout=5).text
+
+
+def served_models(endpoint: Endpoint) -> list[str]:
+    response = _call(endpoint, "GET", "/v1/models", timeout=30)
+    try:
+        return [model["id"] for model in response.json()["data"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise Transient("the list of models is malformed") from error
+
+
+def ask_our_route(endpoint: Endpoint, request: Request, timeout: float) -> Reply:
+    response = _call(endpoint, "POST", ROUTE, timeout, data=request.encode())
+    return Reply(**_json_with(response, "hit_limit", bool))
+
+
+def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: float) -> Reply:
+    """Words come from `json` alone: `verbose_json` drops those after its last timestamp."""
+    identifying = request.max_tokens == 0
+    wav = io.BytesIO()
+    soundfile.write(wav, np.frombuffer(request.pcm, np.int16), SAMPLE_RATE, format="WAV")
+    prompt = (request.prompt or "").encode()[-_MAX_STOCK_PROMPT_BYTES:].decode(errors="ignore")
+    form = {
+        "model": model,
+        "response_format": "verbose_json" if identifying else "json",
+        "language": request.language,
+        "prompt": prompt or None,
+        "temperature": request.temperature,
+        "seed": request.seed if request.temperature else None,
+        "max_completion_tokens": request.max_tokens or 4,
+    }
+    translating = request.task == "translate" and not identifying
+    path = "/v1/audio/translations" if translating else "/v1/audio/transcriptions"
+    files = {"file": ("window.wav", wav.getvalue(), "audio/wav")}
+    body = _json_with(_call(endpoint, "POST", path, timeout, data=form, files=files), "text", str)
+    if identifying:
+        return Reply(language=body.get("language"))
+    # This route does not say why it stopped, so the tokens are estimated.
+    tokens = max(len(re.findall(r"\w+|\S", body["text"])), len(body["text"].encode()) / 4.5)
+    return Reply(body["text"], hit_limit=tokens >= 0.85 * request.max_tokens)
+
+
+def _json_with(response: requests.Response, field: str, kind: type) -> dict[str, Any]:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if not isinstance(body, dict) or not isinstance(body.get(field), kind):
+        raise Transient("the reply is malformed")
+    return body
+
+
+def _call(
+    endpoint: Endpoint, method: str, path: str, timeout: float, **payload: Any
+) -> requests.Response:
+    if not hasattr(_sessions, "session"):
+        _sessions.session = requests.Session()
+    # A proxy from the environment must not be handed our audio and key for a local server.
+    _sessions.session.trust_env = urlsplit(endpoint.url).hostname not in ("127.0.0.1", "localhost")
+    # A fresh connection each time: one that the server closes when idle would look like a fault.
+    headers = {"Connection": "close"}
+    if endpoint.key:
+        headers["Authorization"] = f"Bearer {endpoint.key}"
+    try:
+        response = _sessions.session.request(
+            method,
+            endpoint.url + path,
+            headers=headers,
+            timeout=(_CONNECT_SECONDS, timeout),
+            **payload,
+        )
+    except requests.ReadTimeout as error:
+        raise Transient(f"no answer within {timeout:.0f} s", timed_out=True) from error
+    except requests.exceptions.InvalidHeader:  # its message would quote the key
+        raise JobError("VLLM_API_KEY holds characters that an API key cannot have.") from None
+    except requests.RequestException as error:
+        raise Transient(f"the connection failed ({type(error).__name__})") from error
+    if response.ok:
+        return response
+    detail = response.text.replace(endpoint.key, "***") if endpoint.key else response.text
+    problem = f"HTTP {response.status_code}: {' '.join(detail.split())[:300]}"
+    if response.status_code in (408, 429) or response.status_code >= 500:
+        wait = response.headers.get("Retry-After", "")
+        raise Transient(problem, retry_after=min(int(wait), 60) if wait.isdigit() else 0)
+    raise Refused(response.status_code, problem)

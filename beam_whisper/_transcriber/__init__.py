@@ -1,0 +1,1 @@
+"""From windows to a Transcript: scheduling, language, checks and retries, timestamps."""

@@ -1,0 +1,115 @@
+"""A small Whisper in this process. It writes no text: it times words and gives second opinions."""
+
+import base64
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tokenizers import Tokenizer
+
+from beam_whisper import _models
+from beam_whisper._errors import JobError
+from beam_whisper._languages import LANGUAGES
+from beam_whisper._server.hardware import usable_cores
+from beam_whisper._server.protocol import MAX_LENT_WIDTH, Reply
+from beam_whisper._transcriber.network import Network
+
+DEFAULT_MODEL = "openai/whisper-base"
+_MAX_TOKENS = 440
+
+
+class LocalWhisper:
+    def __init__(self, served_model: str) -> None:
+        config = _models.config_on_disk(served_model)
+        # If the served model is small, the server's encoder output spares us that half.
+        self.is_served_model = (
+            config.get("model_type") == "whisper"
+            and config["d_model"] <= MAX_LENT_WIDTH
+            and _can_run(_models.folder_on_disk(served_model))
+        )
+        folder = _fetch(served_model if self.is_served_model else DEFAULT_MODEL)
+        self._network = Network(folder)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._ids = self._tokenizer.get_vocab()
+        self._multilingual = not _models.is_english_only(str(folder))
+        generation = json.loads((folder / "generation_config.json").read_bytes())
+        self._heads: list[list[int]] = generation["alignment_heads"]
+        # Many windows at once, on one core each, beat one window on all of them.
+        threadpool_limits(1, user_api="blas")
+        self._cores = threading.Semaphore(usable_cores())
+
+    def identify(self, samples: np.ndarray) -> Reply:
+        with self._cores:
+            states = self._network.encode(samples)
+            *_, (output, _) = self._network.decode(states, [self._ids["<|startoftranscript|>"]])
+            odds = self._network.next_token_probabilities(output[0])
+        no_speech = float(odds[self._ids["<|notimestamps|>"] - 1])
+        if not self._multilingual:
+            return Reply(language="en", no_speech_probability=no_speech)
+        probability, language = max(
+            (float(odds[self._ids[f"<|{code}|>"]]), code)
+            for code in LANGUAGES
+            if f"<|{code}|>" in self._ids
+        )
+        return Reply(
+            language=language, language_probability=probability, no_speech_probability=no_speech
+        )
+
+    def tokenize(self, text: str) -> tuple[list[int], list[int]]:
+        """The tokens, and the index in `text` at which each begins."""
+        encoding = self._tokenizer.encode(text.replace("<|", "<!"), add_special_tokens=False)
+        return encoding.ids, [start for start, _ in encoding.offsets]
+
+    def attention(
+        self, samples: np.ndarray, tokens: list[int], language: str | None, task: str, lent: str | None
+    ) -> np.ndarray:
+        """Where the heads that follow the audio look, for each token and for the end of text.
+
+        Shaped (heads, tokens + 1, states). `lent` is the server's encoder output, if it gave any.
+        """
+        prefix = ["startoftranscript", "notimestamps"]
+        if self._multilingual:
+            known = f"<|{language}|>" in self._ids
+            prefix[1:1] = [str(language) if known else "zh" if language == "yue" else "en", task]
+        opening = [self._ids[f"<|{name}|>"] for name in prefix]
+        # Another model's text can need more tokens than fit. Then evenly spread ones stand in.
+        kept = np.linspace(0, len(tokens), min(len(tokens), _MAX_TOKENS) + 1).round().astype(int)
+        with self._cores:
+            if lent and self.is_served_model:
+                states = np.frombuffer(base64.b64decode(lent), np.float16).astype(np.float32)
+                states = states.reshape(-1, self._network.config["d_model"])
+            else:
+                states = self._network.encode(samples)
+            layers = self._network.decode(states, opening + [tokens[at] for at in kept[:-1]])
+            maps = [
+                attention[head][len(opening) - 1 :]
+                for number, (_, attention) in enumerate(layers)
+                for layer, head in self._heads
+                if layer == number
+            ]
+        return np.stack(maps)[:, np.searchsorted(kept, np.arange(len(tokens) + 1))]
+
+
+def _can_run(folder: Path | None) -> bool:
+    if folder is None or not all((folder / name).exists() for name in _models.FILES):
+        return False
+    config = json.loads((folder / "config.json").read_bytes())
+    generation = json.loads((folder / "generation_config.json").read_bytes())
+    numpy_reads_it = "bfloat16" not in (config.get("dtype"), config.get("torch_dtype"))
+    heads = generation.get("alignment_heads")
+    return numpy_reads_it and bool(heads) and max(heads)[0] < config["decoder_layers"]
+
+
+def _fetch(model: str) -> Path:
+    from huggingface_hub import snapshot_download  # slow to import
+
+    try:
+        return _models.folder_on_disk(model) or Path(
+            snapshot_download(model, allow_patterns=list(_models.FILES))
+        )
+    except Exception as error:  # the hub's client raises many kinds
+        raise JobError(
+            f"Segment and word times need {model}, which could not be downloaded: {error}"
+        ) from error
