@@ -21,7 +21,6 @@ setup(
     install_requires=[
         "apache-beam[gcp]>=2.78,<3",
         "av>=18",
-        "charset-normalizer>=3.4",
         "google-crc32c>=1.6",
         "huggingface-hub>=1.0",
         "jinja2>=3.1",

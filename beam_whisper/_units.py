@@ -1,4 +1,10 @@
-"""The shape of the audio that Whisper takes."""
+"""The shape of the audio that Whisper takes, and lengths of time as people say them."""
 
 SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 30
+
+
+def spoken_duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:,.1f} h"

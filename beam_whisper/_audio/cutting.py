@@ -11,8 +11,8 @@ MAX_FRAMES = int(WINDOW_SECONDS / FRAME_SECONDS)
 _MARGIN = 12  # frames kept on each side of speech: the detector is late for soft sounds
 _LONG_PAUSE = int(5 / FRAME_SECONDS)  # Whisper often stops for good at a pause this long
 _SEARCH = int(10 / FRAME_SECONDS)
-_FULL_PAUSE = 16  # a pause of half a second is as good as any
-_PAUSE_WORTH = 8  # frames of the window given up for each further frame of pause
+_FULL_PAUSE = 24  # a pause this long likely ends a sentence, and is as good as any
+_PAUSE_WORTH = 12  # frames of the window given up for each further frame of pause
 _FAINT_PEAK = 0.1
 
 Detector = Callable[[np.ndarray], np.ndarray]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import socket
 import subprocess
@@ -31,6 +30,7 @@ class Decoders:
     """Safe to share between threads. Processes start when needed and are replaced when lost."""
 
     def __init__(self, open_remote: OpenRemote, size: int) -> None:
+        self.size = size
         self._open_remote = open_remote
         self._idle: list[_Process] = []
         self._room = threading.Semaphore(size)
@@ -120,6 +120,8 @@ def _fetch(remote: BinaryIO, wanted: Read) -> bytes:
 class _Process:
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setblocking(True)  # whatever default time-out Beam has set
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "beam_whisper._audio.child", str(theirs.fileno())],
@@ -152,7 +154,6 @@ class _Process:
         self._connection.close()
 
 
-@functools.cache
 def _child_environment() -> dict[str, str]:
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])])
     return dict(os.environ, PYTHONPATH=os.pathsep.join(paths), OPENBLAS_NUM_THREADS="1")

@@ -16,13 +16,18 @@ _GIB = 2**30
 _ENCODER_TOKENS = 1500
 _CPU_WINDOWS = 48
 _GPU_WINDOWS = 256
+_MAX_IN_FLIGHT = 384  # each holds a socket and a lock, and a process may have 1,024 files
 _PARALLEL_FLAGS = {"tensor-parallel-size", "data-parallel-size", "pipeline-parallel-size"}
+# These go in the environment, where no process list shows them.
+SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
 _SHORT_NAMES = {"tp": "tensor-parallel-size", "dp": "data-parallel-size"}
 
 
-def windows_in_flight(hardware: Hardware) -> int:
-    """How many requests one process needs to keep open for the server never to wait."""
-    return min(128 * hardware.gpus, 512) or _CPU_WINDOWS
+def windows_in_flight(hardware: Hardware, user_flags: Mapping[str, Any]) -> int:
+    """How many windows one process needs under way for the server never to wait."""
+    each = int(user_flags.get("max-num-seqs") or (_GPU_WINDOWS if hardware.gpus else _CPU_WINDOWS))
+    # Beyond those being worked on, some wait in the queue, for their language, or for alignment.
+    return min(max(each, _CPU_WINDOWS) * max(hardware.gpus, 1) * 3 // 2, _MAX_IN_FLIGHT)
 
 
 def normalise(kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -61,7 +66,7 @@ def command(flags: Mapping[str, Any]) -> list[str]:
     # `vllm serve` does not run on the CPU build.
     words = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
     for name, value in flags.items():
-        if name == "api-key":  # goes in the environment, out of the process list
+        if name in SECRET_FLAGS:
             continue
         if value is None or value is True:
             words.append(f"--{name}")
@@ -75,7 +80,7 @@ def command(flags: Mapping[str, Any]) -> list[str]:
     return words
 
 
-def environment(hardware: Hardware, key: str, scratch: str) -> dict[str, str]:
+def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> dict[str, str]:
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_HOST_IP": "127.0.0.1",
@@ -87,7 +92,8 @@ def environment(hardware: Hardware, key: str, scratch: str) -> dict[str, str]:
     }
     if not hardware.gpus:
         defaults |= _cpu_environment(hardware)
-    variables = defaults | dict(os.environ) | {"VLLM_API_KEY": key, "TMPDIR": scratch}
+    secrets = {SECRET_FLAGS[name]: str(flags[name]) for name in SECRET_FLAGS if name in flags}
+    variables = defaults | dict(os.environ) | secrets | {"TMPDIR": scratch}
     variables["VLLM_PLUGINS"] += ",beam_whisper"
     paths = [variables.get("PYTHONPATH"), str(Path(__file__).parents[2])]
     if not hardware.gpus:

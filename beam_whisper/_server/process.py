@@ -66,7 +66,7 @@ class ServerProcess:
         self._phases = dict.fromkeys(_PHASES, 0.0)
         machine = hardware.detect()
         chosen = flags.server_flags(model, user_flags, machine, _free_port())
-        self._key = chosen.get("api-key") or secrets.token_urlsafe(32)
+        self._key = chosen.setdefault("api-key", secrets.token_urlsafe(32))
         host = "127.0.0.1" if chosen["host"] == "0.0.0.0" else chosen["host"]
         self._url = f"http://{host}:{chosen['port']}"
         # vLLM puts Unix sockets here, and their paths are limited to about 100 bytes.
@@ -77,7 +77,7 @@ class ServerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=flags.environment(machine, self._key, self._scratch),
+            env=flags.environment(machine, chosen, self._scratch),
             start_new_session=True,
             text=True,
             errors="replace",

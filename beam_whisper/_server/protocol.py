@@ -1,6 +1,7 @@
 """What the client and the server say to each other. Both sides import this."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 ROUTE = "/v1/beam_whisper/decode"  # under /v1, so that vLLM's key check covers it
@@ -18,7 +19,7 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Request:
-    """One window of 16 kHz 16-bit audio. `max_tokens=0` only asks which language it is in."""
+    """One window of 16 kHz 16-bit audio."""
 
     pcm: bytes = field(repr=False)
     max_tokens: int
@@ -28,6 +29,7 @@ class Request:
     temperature: float = 0.0
     seed: int = 0
     want_states: bool = False
+    identify: bool = False  # asks for the language, and for the text only if that comes free
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self) | {"pcm": None}).encode() + b"\n" + self.pcm
@@ -44,8 +46,6 @@ class Reply:
 
     text: str | None = field(default=None, repr=False)
     hit_limit: bool = False
-    avg_logprob: float | None = None
+    tokens: Sequence[tuple[int, float]] = ()  # of each: its bytes in `text`, its log-probability
     language: str | None = None
-    language_probability: float | None = None
-    no_speech_probability: float | None = None
     states: str | None = field(default=None, repr=False)  # the encoder's: float16, in base64

@@ -122,7 +122,10 @@ class OwnServer:
         while process.is_running():
             time.sleep(_IDLE_SECONDS / 20)
             with contextlib.suppress(FileNotFoundError), file_lock(self._folder / "start.lock"):
-                if process.is_running() and self._state.stat().st_mtime < time.time() - _IDLE_SECONDS:
+                if (
+                    process.is_running()
+                    and self._state.stat().st_mtime < time.time() - _IDLE_SECONDS
+                ):
                     process.stop()
                     self._state.unlink()
 

@@ -74,24 +74,23 @@ def ask_our_route(endpoint: Endpoint, request: Request, timeout: float) -> Reply
 
 def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: float) -> Reply:
     """Words come from `json` alone: `verbose_json` drops those after its last timestamp."""
-    identifying = request.max_tokens == 0
     wav = io.BytesIO()
     soundfile.write(wav, np.frombuffer(request.pcm, np.int16), SAMPLE_RATE, format="WAV")
     prompt = (request.prompt or "").encode()[-_MAX_STOCK_PROMPT_BYTES:].decode(errors="ignore")
     form = {
         "model": model,
-        "response_format": "verbose_json" if identifying else "json",
+        "response_format": "verbose_json" if request.identify else "json",
         "language": request.language,
-        "prompt": prompt or None,
+        "prompt": None if request.identify else prompt or None,
         "temperature": request.temperature,
         "seed": request.seed if request.temperature else None,
-        "max_completion_tokens": request.max_tokens or 4,
+        "max_completion_tokens": 4 if request.identify else request.max_tokens,
     }
-    translating = request.task == "translate" and not identifying
+    translating = request.task == "translate" and not request.identify
     path = "/v1/audio/translations" if translating else "/v1/audio/transcriptions"
     files = {"file": ("window.wav", wav.getvalue(), "audio/wav")}
     body = _json_with(_call(endpoint, "POST", path, timeout, data=form, files=files), "text", str)
-    if identifying:
+    if request.identify:
         return Reply(language=body.get("language"))
     # This route does not say why it stopped, so the tokens are estimated.
     tokens = max(len(re.findall(r"\w+|\S", body["text"])), len(body["text"].encode()) / 4.5)

@@ -13,11 +13,13 @@ from beam_whisper import _models
 from beam_whisper._errors import JobError
 from beam_whisper._languages import LANGUAGES
 from beam_whisper._server.hardware import usable_cores
-from beam_whisper._server.protocol import MAX_LENT_WIDTH, Reply
+from beam_whisper._server.protocol import MAX_LENT_WIDTH
 from beam_whisper._transcriber.network import Network
 
 DEFAULT_MODEL = "openai/whisper-base"
 _MAX_TOKENS = 440
+# How long after a word's start its attention begins, by the model's width: tiny, base.
+_LAG_SECONDS = {384: 0.08, 512: -0.04}
 
 
 class LocalWhisper:
@@ -36,26 +38,24 @@ class LocalWhisper:
         self._multilingual = not _models.is_english_only(str(folder))
         generation = json.loads((folder / "generation_config.json").read_bytes())
         self._heads: list[list[int]] = generation["alignment_heads"]
+        self.lag_seconds = _LAG_SECONDS.get(self._network.config["d_model"], 0.0)
         # Many windows at once, on one core each, beat one window on all of them.
         threadpool_limits(1, user_api="blas")
         self._cores = threading.Semaphore(usable_cores())
 
-    def identify(self, samples: np.ndarray) -> Reply:
+    def no_speech_probability(self, samples: np.ndarray) -> float:
+        return float(self._first_token(samples)[self._ids["<|notimestamps|>"] - 1])
+
+    def language(self, samples: np.ndarray) -> str:
+        odds = self._first_token(samples)
+        known = (code for code in LANGUAGES if f"<|{code}|>" in self._ids)
+        return max(known, key=lambda code: odds[self._ids[f"<|{code}|>"]])
+
+    def _first_token(self, samples: np.ndarray) -> np.ndarray:
         with self._cores:
             states = self._network.encode(samples)
             *_, (output, _) = self._network.decode(states, [self._ids["<|startoftranscript|>"]])
-            odds = self._network.next_token_probabilities(output[0])
-        no_speech = float(odds[self._ids["<|notimestamps|>"] - 1])
-        if not self._multilingual:
-            return Reply(language="en", no_speech_probability=no_speech)
-        probability, language = max(
-            (float(odds[self._ids[f"<|{code}|>"]]), code)
-            for code in LANGUAGES
-            if f"<|{code}|>" in self._ids
-        )
-        return Reply(
-            language=language, language_probability=probability, no_speech_probability=no_speech
-        )
+            return self._network.next_token_probabilities(output[0])
 
     def tokenize(self, text: str) -> tuple[list[int], list[int]]:
         """The tokens, and the index in `text` at which each begins."""
@@ -63,7 +63,12 @@ class LocalWhisper:
         return encoding.ids, [start for start, _ in encoding.offsets]
 
     def attention(
-        self, samples: np.ndarray, tokens: list[int], language: str | None, task: str, lent: str | None
+        self,
+        samples: np.ndarray,
+        tokens: list[int],
+        language: str | None,
+        task: str,
+        lent: str | None,
     ) -> np.ndarray:
         """Where the heads that follow the audio look, for each token and for the end of text.
 

@@ -1,11 +1,10 @@
 """A vLLM endpoint plugin that gives what Whisper knows and the stock route throws away.
 
 That is: log-probabilities without timestamps, why decoding stopped, the language and the text
-from one encoder pass, the probability of no speech, and the encoder's output.
+from one encoder pass, and the encoder's output.
 """
 
 import base64
-import math
 import uuid
 from dataclasses import asdict, replace
 from typing import Any
@@ -22,7 +21,7 @@ from beam_whisper._server.protocol import ROUTE, Reply, Request
 from beam_whisper._units import SAMPLE_RATE
 
 _MAX_PROMPT_TOKENS = 160
-_TOP_TOKENS = 20  # vLLM's default limit
+_FLOOR = -100.0
 # Enough to win the choice between timestamps and none; the token is hopeless anywhere else.
 _NO_TIMESTAMPS_BIAS = 6.0
 
@@ -56,39 +55,41 @@ class _Whisper:
         }
         self._start = self._ids["<|startoftranscript|>"]
         self._no_timestamps = self._ids["<|notimestamps|>"]
-        self._no_speech = self._no_timestamps - 1  # named nospeech or nocaptions, by release
+        no_speech = self._no_timestamps - 1  # named nospeech or nocaptions, by release
+        self._steering = {
+            self._no_timestamps: _NO_TIMESTAMPS_BIAS,
+            self._ids["<|translate|>"]: -100.0,
+            no_speech: -100.0,
+        }
         self._multilingual = engine.model_config.hf_config.vocab_size >= 51_865
 
     async def answer(self, request: Request) -> Reply:
-        if request.max_tokens == 0 or (request.language is None and self._multilingual):
-            return await self._identify(request)
+        if request.language is None and self._multilingual:
+            go_on = not request.prompt and request.task == "transcribe"
+            reply = await self._identify(request, go_on)
+            if request.identify or reply.text is not None:
+                return reply
+            request = replace(request, language=reply.language)
         prefix = [*self._prompt(request.prompt), self._start]
         if self._multilingual:
             prefix += self._task(request.language, request.task)
         output, rendered = await self._generate(
-            request, [*prefix, self._no_timestamps], request.max_tokens, logprobs=0
+            request, [*prefix, self._no_timestamps], request.max_tokens
         )
         reply = Reply(language=request.language or "en")
         return await self._with_text(reply, request, output, rendered, skip=0)
 
-    async def _identify(self, request: Request) -> Reply:
+    async def _identify(self, request: Request, go_on: bool) -> Reply:
         """Lets Whisper choose the language, and keeps the text if it goes on as we would have."""
-        go_on = request.max_tokens and not request.prompt and request.task == "transcribe"
-        output, rendered = await self._generate(
-            request,
-            [self._start],
-            request.max_tokens + 3 if go_on else 1,
-            logprobs=_TOP_TOKENS,
-            logit_bias={self._no_timestamps: _NO_TIMESTAMPS_BIAS, self._ids["<|translate|>"]: -100},
-        )
-        first = {token: math.exp(entry.logprob) for token, entry in output.logprobs[0].items()}
-        languages = {code: first[token] for token, code in self._languages.items() if token in first}
-        language = max(languages, key=languages.__getitem__, default="en")
-        reply = Reply(
-            language=language if self._multilingual else "en",
-            language_probability=languages.get(language, 0.0) if self._multilingual else None,
-            no_speech_probability=first.get(self._no_speech, 0.0),
-        )
+        if go_on:
+            limit, steering = request.max_tokens + 3, {"logit_bias": self._steering}
+        else:
+            limit, steering = 1, {"logit_bias": dict.fromkeys(self._languages, 100.0)}
+        output, rendered = await self._generate(request, [self._start], limit, **steering)
+        language = self._languages.get(output.token_ids[0])
+        if language is None:
+            return await self._identify(request, go_on=False) if go_on else Reply()
+        reply = Reply(language=language)
         wanted = [*self._task(language, "transcribe"), self._no_timestamps]
         if go_on and list(output.token_ids[:3]) == wanted:
             return await self._with_text(reply, request, output, rendered, skip=3)
@@ -118,10 +119,13 @@ class _Whisper:
         [rendered] = await self._engine.renderer.render_cmpl_async(
             [parse_model_prompt(config, prompt)]
         )
+        # vLLM 0.32 puts a second start token in front of a prompt.
+        rendered["decoder_prompt"]["prompt_token_ids"] = prefix
         parameters = SamplingParams(
             max_tokens=min(max_tokens, config.max_model_len - len(prefix)),
             temperature=request.temperature,
             seed=request.seed if request.temperature else None,
+            logprobs=0,  # of the chosen token alone
             detokenize=False,
             output_kind=RequestOutputKind.FINAL_ONLY,
             **sampling,
@@ -132,20 +136,24 @@ class _Whisper:
     async def _with_text(
         self, reply: Reply, request: Request, output: Any, rendered: Any, skip: int
     ) -> Reply:
-        steps = list(zip(output.token_ids, output.logprobs, strict=True))[skip:]
-        text_tokens = [token for token, _ in steps if token < self._tokenizer.eos_token_id]
-        mean = sum(top[token].logprob for token, top in steps) / max(len(steps), 1)
+        written = [
+            (token, max(_FLOOR, top[token].logprob))  # JSON can hold neither NaN nor infinity
+            for token, top in list(zip(output.token_ids, output.logprobs, strict=True))[skip:]
+            if token < self._tokenizer.eos_token_id
+        ]
+        ids = [token for token, _ in written]
+        sizes = map(len, self._tokenizer.convert_ids_to_tokens(ids))  # one character a byte
         return replace(
             reply,
-            text=self._tokenizer.decode(text_tokens),
+            text=self._tokenizer.decode(ids, clean_up_tokenization_spaces=False),
             hit_limit=output.finish_reason == "length",
-            avg_logprob=mean if math.isfinite(mean) else None,
+            tokens=[(size, score) for size, (_, score) in zip(sizes, written, strict=True)],
             states=await self._states(rendered) if request.want_states else None,
         )
 
     async def _states(self, rendered: Any) -> str | None:
         if not str(self._engine.vllm_config.parallel_config.worker_cls).startswith("beam_whisper"):
             return None
-        features = rendered["encoder_prompt"]["mm_kwargs"]["audio"][0]["input_features"].data
+        features = rendered["decoder_prompt"]["mm_kwargs"]["audio"][0]["input_features"].data
         found = await self._engine.collective_rpc("take_encoder_states", args=(digest(features),))
         return base64.b64encode(found[0]).decode() if found[0] else None
