@@ -1,0 +1,150 @@
+"""The Beam `ModelHandler`: a thin adapter over the transcriber."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from apache_beam.metrics import Metrics
+from apache_beam.ml.inference.base import ModelHandler, PredictionResult
+
+from beam_whisper import _progress, _worker
+from beam_whisper._batching import DEFAULT_PACKED_SIZE, Batching
+from beam_whisper._errors import UsageError
+from beam_whisper._server import external, flags
+from beam_whisper._server.config import ServerConfig
+from beam_whisper._settings import Settings
+from beam_whisper._transcriber.transcriber import Transcriber
+from beam_whisper.transcript import Transcript
+
+__all__ = ["VLLMWhisperModelHandler"]
+
+_NAMESPACE = "beam_whisper"
+
+
+class VLLMWhisperModelHandler(ModelHandler[Any, PredictionResult, Any]):
+    """Transcribes recordings with a vLLM server, one for each worker machine.
+
+    Example::
+
+        handler = VLLMWhisperModelHandler("openai/whisper-large-v3")
+        paths | RunInference(handler, inference_args={"language": "de"})
+
+    An element is a whole recording: a path or URI, encoded bytes, or an `Audio`. Its result is a
+    `PredictionResult` whose `inference` is a `Transcript` or a `Failure`. The inference arguments
+    are `language`, `task`, `prompt`, `timestamps`, `channels`, `detect_speech` and
+    `pack_short_clips`.
+
+    Args:
+        model_name: A Hugging Face name or a folder.
+        vllm_server_kwargs: vLLM's flags, which win over our defaults. A value of None or True
+            gives the bare flag, and False its `--no-` form.
+        use_dynamo: Must be False.
+        dynamo_frontend_kwargs: Must be empty.
+        min_batch_size: The fewest recordings in a batch, while more are to be had.
+        max_batch_size: The most recordings in a batch. Default: 32.
+        max_batch_duration_secs: How long a batch may wait to fill, on an unbounded input.
+        max_batch_weight: The most that a batch may weigh. Default: 600 seconds of audio.
+        element_size_fn: An element's weight. Default: its duration in seconds.
+        batch_length_fn: An element's length, for bucketing. Default: its duration in seconds.
+        batch_bucket_boundaries: The lengths at which buckets begin.
+        server_url: A running server to use instead. Its key comes from `VLLM_API_KEY`.
+        request_timeout_secs: How long to wait for one window's answer. Doubles on each retry.
+    """
+
+    def __init__(
+        self,
+        model_name: str,
+        vllm_server_kwargs: Mapping[str, Any] | None = None,
+        *,
+        use_dynamo: bool = False,
+        dynamo_frontend_kwargs: Mapping[str, Any] | None = None,
+        min_batch_size: int | None = None,
+        max_batch_size: int | None = None,
+        max_batch_duration_secs: float | None = None,
+        max_batch_weight: float | None = None,
+        element_size_fn: Callable[[Any], float] | None = None,
+        batch_length_fn: Callable[[Any], float] | None = None,
+        batch_bucket_boundaries: Sequence[float] | None = None,
+        server_url: str | None = None,
+        request_timeout_secs: float | None = None,
+    ) -> None:
+        if use_dynamo or dynamo_frontend_kwargs:
+            raise UsageError("NVIDIA Dynamo cannot be used: it has no transcription route.")
+        if server_url and vllm_server_kwargs:
+            raise UsageError("vllm_server_kwargs cannot change the running server at server_url.")
+        super().__init__()
+        self._server = ServerConfig(
+            model_name,
+            flags.normalise(vllm_server_kwargs),
+            external.base_url(server_url) if server_url else None,
+            request_timeout_secs,
+        )
+        self._batching = Batching(
+            min_batch_size,
+            max_batch_size,
+            max_batch_duration_secs,
+            max_batch_weight,
+            element_size_fn,
+            batch_length_fn,
+            None if batch_bucket_boundaries is None else tuple(batch_bucket_boundaries),
+        )
+
+    def load_model(self) -> Transcriber:
+        """Starts nothing: Beam calls this even when there is no audio."""
+        return _worker.transcriber(self._server)
+
+    def run_inference(
+        self,
+        batch: Sequence[Any],
+        model: Transcriber,
+        inference_args: dict[str, Any] | None = None,
+    ) -> Iterable[PredictionResult]:
+        settings = Settings.checked(inference_args, self._server.model)
+        audios = [_worker.with_id(_worker.as_audio(element)) for element in batch]
+        with _progress.relaying_errors():
+            results, counts = model.transcribe(audios, settings)
+        durations = [result.duration for result in results if isinstance(result, Transcript)]
+        counts.update(
+            recordings=len(results),
+            failures=len(results) - len(durations),
+            audio_seconds=round(sum(durations)),
+        )
+        _record_metrics(counts, model.client.report())
+        return [
+            PredictionResult(element, result, self._server.model)
+            for element, result in zip(batch, results, strict=True)
+        ]
+
+    def validate_inference_args(self, inference_args: dict[str, Any] | None) -> None:
+        Settings.checked(inference_args, self._server.model)
+
+    def batch_elements_kwargs(self) -> Mapping[str, Any]:
+        return self._batching.beam_kwargs(_worker.seconds)
+
+    def get_num_bytes(self, batch: Sequence[Any]) -> int:
+        audios = map(_worker.as_audio, batch)
+        return sum(len(audio.path or "") + _worker.bytes_in_memory(audio) for audio in audios)
+
+    def get_metrics_namespace(self) -> str:
+        return _NAMESPACE
+
+    def _batching_for(self, inference_args: Mapping[str, Any] | None) -> Batching:
+        packed = (inference_args or {}).get("pack_short_clips")
+        return (
+            replace(self._batching, default_size=DEFAULT_PACKED_SIZE) if packed else self._batching
+        )
+
+
+def _record_metrics(counts: Mapping[str, int], server: dict[str, Any] | None) -> None:
+    for name in {"windows", "retries", *counts}:
+        Metrics.counter(_NAMESPACE, name).inc(counts[name])
+    if server is None:
+        return
+    # Beam's metrics are whole numbers, and Dataflow shows distributions but not gauges.
+    figures = {f"startup_{phase}_ms": 1000 * s for phase, s in server["startup_seconds"].items()}
+    if server["samples"]:
+        figures["idle_percent"] = 100 * server["idle_share"]
+        figures["queue"] = server["queue_mean"]
+        figures["kv_cache_percent"] = 100 * server["kv_cache_mean"]
+    for name, value in figures.items():
+        Metrics.distribution(_NAMESPACE, f"server_{name}").update(round(value))
