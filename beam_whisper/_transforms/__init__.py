@@ -1,0 +1,1 @@
+"""Beam transforms: sources, resuming, bucketing, `Transcribe`, and the sinks."""

@@ -1,0 +1,59 @@
+"""Groups recordings into batches of about equal work, and spreads the batches over workers."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from beam_whisper import _progress, _worker
+from beam_whisper._batching import DEFAULT_WAIT_SECONDS, Batching, Measured
+
+_SORTED_TOGETHER = 50_000  # recordings that one worker holds and orders, the longest first
+
+
+class BucketByDuration(beam.PTransform):
+    """Gives lists of `Measured`. Its elements cross a shuffle, so they must not hold audio."""
+
+    def __init__(self, batching: Batching) -> None:
+        super().__init__()
+        self._batching = batching
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        batching = self._batching
+        measured = elements | "Measure" >> beam.Map(_measure, batching)
+        if _is_one_finite_set(elements):
+            count = beam.pvalue.AsSingleton(elements | beam.combiners.Count.Globally())
+            groups = measured | beam.Map(_with_group, count) | beam.GroupByKey()
+        else:
+            wait = batching.max_wait or DEFAULT_WAIT_SECONDS
+            groups = (
+                measured
+                | beam.Map(_with_bucket, batching)
+                | beam.GroupIntoBatches(batching.size_limit, wait)
+            )
+        return groups | "Fill" >> beam.FlatMapTuple(_fill, batching=batching) | beam.Reshuffle()
+
+
+def _measure(element: Any, batching: Batching) -> Any:
+    _progress.report(measured=1)
+    return batching.measure(element, _worker.seconds)
+
+
+def _is_one_finite_set(elements: beam.PCollection) -> bool:
+    return elements.is_bounded and elements.windowing.is_default()
+
+
+def _with_group(item: Measured, count: int) -> tuple[int, Any]:
+    return random.randrange(math.ceil(count / _SORTED_TOGETHER)), item
+
+
+def _with_bucket(item: Measured, batching: Batching) -> tuple[int, Any]:
+    return batching.bucket(item.length), item
+
+
+def _fill(_: int, items: Iterable[Any], batching: Batching) -> Iterator[Any]:
+    for batch in batching.fill(items):
+        _progress.report(planned_seconds=sum(item.length for item in batch), planned=len(batch))
+        yield batch
