@@ -1,0 +1,1 @@
+"""The programs: `python -m pipelines.transcribe`, and the other `beam-whisper` commands."""

@@ -33,7 +33,7 @@ class BucketByDuration(beam.PTransform):
                 | beam.Map(_with_bucket, batching)
                 | beam.GroupIntoBatches(batching.size_limit, wait)
             )
-        return groups | "Fill" >> beam.FlatMapTuple(_fill, batching=batching) | beam.Reshuffle()
+        return groups | "Fill" >> beam.FlatMap(_fill, batching) | beam.Reshuffle()
 
 
 def _measure(element: Any, batching: Batching) -> Any:
@@ -53,7 +53,7 @@ def _with_bucket(item: Measured, batching: Batching) -> tuple[int, Any]:
     return batching.bucket(item.length), item
 
 
-def _fill(_: int, items: Iterable[Any], batching: Batching) -> Iterator[Any]:
-    for batch in batching.fill(items):
+def _fill(group: tuple[int, Iterable[Any]], batching: Batching) -> Iterator[Any]:
+    for batch in batching.fill(group[1]):
         _progress.report(planned_seconds=sum(item.length for item in batch), planned=len(batch))
         yield batch

@@ -53,7 +53,7 @@ class SkipFinished(beam.PTransform):
             | beam.Flatten()
             | beam.GroupByKey()
             | "Decide"
-            >> beam.FlatMapTuple(_decide, output=output, read_only=self._read_only).with_outputs(
+            >> beam.FlatMap(_decide, output, self._read_only).with_outputs(
                 "outcomes", main="jobs"
             )
         )
@@ -109,9 +109,9 @@ def _keyed_entries(shard: str, output: Output) -> Iterator[tuple[str, Any]]:
         yield stem, ("index", (entry.stamp, entry.token, entry.source))
 
 
-def _decide(_: str, facts: Iterable[Any], output: Output, read_only: bool) -> Iterator[Any]:
+def _decide(group: tuple[str, Iterable[Any]], output: Output, read_only: bool) -> Iterator[Any]:
     known: dict[str, list[Any]] = {"job": [], "record": [], "index": []}
-    for kind, fact in facts:
+    for kind, fact in group[1]:
         known[kind].append(fact)
     stamp, formats = known["record"][0] if known["record"] else (None, ())
     tokens = {token for indexed, token, _ in known["index"] if indexed == stamp}

@@ -1,0 +1,92 @@
+"""Runs a pipeline on this machine and watches it, since the runner says nothing until its end."""
+
+import contextlib
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import apache_beam as beam
+import psutil
+
+from beam_whisper import _progress, _worker
+from beam_whisper._errors import JobError
+from pipelines._display import Display
+
+_LOOK_SECONDS = 0.2
+
+
+def run(pipeline: beam.Pipeline) -> None:
+    outcome: Future[None] = Future()
+
+    def run_to_end() -> None:
+        try:
+            pipeline.run().wait_until_finish()
+            outcome.set_result(None)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # The main thread stays free for Ctrl-C and for the workers' reports.
+    thread = threading.Thread(target=run_to_end, name="pipeline", daemon=True)
+    workers: dict[int, psutil.Process | None] = {}
+    with _channel() as channel, contextlib.closing(Display()) as display:
+        thread.start()
+        try:
+            running = True
+            while running:
+                thread.join(_LOOK_SECONDS)
+                running = thread.is_alive()
+                for event in channel.news():
+                    if "error" in event:
+                        raise JobError(event["error"])
+                    _note_worker(event, workers)
+                    display.note(event)
+                if any(map(_has_died, workers.values())):
+                    raise JobError("A worker process died. The same command goes on from here.")
+                display.refresh()
+            outcome.result()
+        finally:
+            _worker.stop_servers()
+
+
+class _Channel:
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._partial = b""
+
+    def news(self) -> Iterator[dict[str, Any]]:
+        *lines, self._partial = (self._partial + self._file.read()).split(b"\n")
+        for line in lines:
+            with contextlib.suppress(ValueError):  # a full disk cuts lines short
+                yield json.loads(line)
+
+
+@contextlib.contextmanager
+def _channel() -> Iterator[_Channel]:
+    with tempfile.NamedTemporaryFile("rb", prefix="beam-whisper-progress-") as file:
+        os.environ[_progress.FILE_VARIABLE] = file.name
+        try:
+            yield _Channel(file)
+        finally:
+            del os.environ[_progress.FILE_VARIABLE]
+
+
+def _note_worker(event: dict[str, Any], workers: dict[int, psutil.Process | None]) -> None:
+    """A worker process that dies would hang the runner, so those at work are watched."""
+    if (pid := event.get("worker")) and pid not in workers:
+        try:
+            workers[pid] = psutil.Process(pid)
+        except psutil.Error:
+            workers[pid] = None
+    if event.get("inference_over"):
+        workers.clear()  # from here on the runner may end them itself
+
+
+def _has_died(worker: psutil.Process | None) -> bool:
+    try:
+        return worker is None or not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return True
