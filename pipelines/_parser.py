@@ -44,7 +44,9 @@ class Parser(argparse.ArgumentParser):
 
 def add_switch(group: Any, flag: str, help: str, default: bool | None = False) -> None:
     """A flag that may also be given as `--flag=false`, since templates pass every value."""
-    group.add_argument(flag, metavar="false", nargs="?", const=True, default=default, type=_boolean, help=help)
+    group.add_argument(
+        flag, metavar="false", nargs="?", const=True, default=default, type=_boolean, help=help
+    )
 
 
 def flags_of(parser: argparse.ArgumentParser) -> set[str]:

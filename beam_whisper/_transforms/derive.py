@@ -36,10 +36,16 @@ class DeriveFromRecords(beam.PTransform):
     def expand(
         self, parts: Sequence[beam.PCollection]
     ) -> tuple[beam.PCollection, beam.PCollection]:
-        output, days = self._output, self._days
+        # Only as a side input: the local runner deadlocks on a main input that is read both
+        # before and after a Flatten.
+        output, all_days = self._output, AsList(self._days)
         outcomes = parts | "Outcomes" >> beam.Flatten()
-        all_written = AsList(outcomes | beam.combiners.Count.Globally())
-        listed = days | "ListRecords" >> beam.FlatMap(_list, output, all_written)
+        days = (
+            outcomes
+            | "AllWritten" >> beam.combiners.Count.Globally()
+            | beam.FlatMap(_days, all_days)
+        )
+        listed = days | "ListRecords" >> beam.FlatMap(_list, output)
         sizes = AsDict(listed | beam.Map(_day, output) | beam.combiners.Count.PerElement())
         formats = days | "TableFormats" >> beam.FlatMap(_table_formats, output)
         updated = (
@@ -50,12 +56,20 @@ class DeriveFromRecords(beam.PTransform):
             | "UpdateShards"
             >> beam.FlatMap(_update, output, AsList(formats)).with_outputs("refused", main="names")
         )
-        tidied = days | "RemoveStale" >> beam.Map(_remove_stale, output, AsList(updated.names))
+        tidied = (
+            updated.names
+            | beam.combiners.ToList()
+            | "RemoveStale" >> beam.Map(_remove_stale, output, all_days)
+        )
         return updated.refused, tidied
 
 
-def _list(day: str, output: Output, _: Any) -> Iterator[Any]:
+def _days(_: int, days: list[str]) -> list[str]:
     _progress.report(inference_over=True)
+    return list(days)
+
+
+def _list(day: str, output: Output) -> Iterator[Any]:
     for stem, stamp, formats in output.list_records(day, tidy=True):
         yield stem, "listed", stamp, formats
 
@@ -97,9 +111,9 @@ def _update(group: tuple[str, Iterable[Any]], output: Output, formats: list[str]
     yield name
 
 
-def _remove_stale(day: str, output: Output, names: list[str]) -> bool:
+def _remove_stale(names: list[str], output: Output, days: list[str]) -> bool:
     current = set(names)
-    for start in (output.at(TABLE_PREFIX), output.at(index.FOLDER)):
+    for start, day in itertools.product((output.at(TABLE_PREFIX), output.at(index.FOLDER)), days):
         for entry in _storage.walk(start + day_label(day)):
             if entry.path[len(start) :].rpartition(".")[0] not in current:
                 _storage.delete(entry.path)

@@ -53,9 +53,7 @@ class SkipFinished(beam.PTransform):
             | beam.Flatten()
             | beam.GroupByKey()
             | "Decide"
-            >> beam.FlatMap(_decide, output, self._read_only).with_outputs(
-                "outcomes", main="jobs"
-            )
+            >> beam.FlatMap(_decide, output, self._read_only).with_outputs("outcomes", main="jobs")
         )
         return decided.jobs, decided.outcomes, days
 
