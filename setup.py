@@ -26,6 +26,7 @@ setup(
         "jinja2>=3.1",
         "jiwer>=4",
         "numpy>=2",
+        "onnx>=1.17",
         "onnxruntime>=1.20",
         "prometheus-client>=0.20",
         "psutil>=6",

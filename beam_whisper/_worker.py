@@ -1,8 +1,10 @@
 """What a worker process keeps for as long as it lives, and how elements become audio."""
 
+import contextlib
 import hashlib
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -24,17 +26,26 @@ _lock = threading.Lock()
 
 def transcriber(config: ServerConfig) -> Transcriber:
     with _lock:
-        key = (config.identity(), config.request_timeout)
+        key = _key(config)
         if key not in _transcribers:
             _transcribers[key] = Transcriber(config, _decoders)
         return _transcribers[key]
 
 
-def stop_servers() -> None:
-    """Stops those that this process owns. A later batch starts its server afresh."""
-    with _lock:
-        while _transcribers:
-            _transcribers.popitem()[1].client.close()
+@contextlib.contextmanager
+def closing(config: ServerConfig) -> Iterator[None]:
+    """Stops the server at the end, if this process owns it. A later batch starts it afresh."""
+    try:
+        yield
+    finally:
+        with _lock:
+            used = _transcribers.pop(_key(config), None)
+        if used:
+            used.client.close()
+
+
+def _key(config: ServerConfig) -> tuple[str, float | None]:
+    return config.identity(), config.request_timeout
 
 
 def as_audio(element: Any) -> Audio:

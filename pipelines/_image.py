@@ -7,7 +7,6 @@ from typing import Any
 import apache_beam as beam
 import requests
 
-from beam_whisper import __version__
 from beam_whisper._errors import UsageError
 
 _LOG = logging.getLogger(__name__)
@@ -20,12 +19,9 @@ _TIMEOUT_SECONDS = 20
 
 
 def launcher_versions() -> dict[str, str]:
-    """The job is pickled here and unpickled there, so all three must be the image's."""
-    return {
-        "Beam": beam.__version__,
-        "Python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "beam-whisper": __version__,
-    }
+    """The job is pickled here and unpickled there, so these must be the image's."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return {"Beam": beam.__version__, "Python": python}
 
 
 def check(image: str, model: str | None, offline: bool) -> None:

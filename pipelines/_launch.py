@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
-from beam_whisper import _storage
+from beam_whisper import _storage, _worker
 from beam_whisper._errors import JobError, UsageError
 from beam_whisper._transforms import bigquery
 from beam_whisper._transforms.memory import Memory, recall
@@ -58,7 +58,8 @@ def launch(
         if work.output.bigquery_table:
             bigquery.Table(work.output.bigquery_table)  # better refused now than after hours
         build(pipeline, work)
-        _local.run(pipeline)
+        with _worker.closing(work.handler._server):
+            _local.run(pipeline)
         return conclude(work)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import apache_beam as beam
 import psutil
 
-from beam_whisper import _progress, _worker
+from beam_whisper import _progress
 from beam_whisper._errors import JobError
 from pipelines._display import Display
 
@@ -34,22 +34,19 @@ def run(pipeline: beam.Pipeline) -> None:
     workers: dict[int, psutil.Process | None] = {}
     with _channel() as channel, contextlib.closing(Display()) as display:
         thread.start()
-        try:
-            running = True
-            while running:
-                thread.join(_LOOK_SECONDS)
-                running = thread.is_alive()
-                for event in channel.news():
-                    if "error" in event:
-                        raise JobError(event["error"])
-                    _note_worker(event, workers)
-                    display.note(event)
-                if any(map(_has_died, workers.values())):
-                    raise JobError("A worker process died. The same command goes on from here.")
-                display.refresh()
-            outcome.result()
-        finally:
-            _worker.stop_servers()
+        running = True
+        while running:
+            thread.join(_LOOK_SECONDS)
+            running = thread.is_alive()
+            for event in channel.news():
+                if "error" in event:
+                    raise JobError(event["error"])
+                _note_worker(event, workers)
+                display.note(event)
+            if any(map(_has_died, workers.values())):
+                raise JobError("A worker process died. The same command goes on from here.")
+            display.refresh()
+    outcome.result()
 
 
 class _Channel:

@@ -15,8 +15,9 @@ from beam_whisper._server import hardware, warm_up
 from beam_whisper._server.config import ServerConfig
 from beam_whisper._settings import Settings
 from beam_whisper._storage import Entry
+from beam_whisper._transcriber.transcriber import Transcriber
 from beam_whisper._transforms.inputs import Inputs, list_input
-from beam_whisper.transcript import Audio, Transcript
+from beam_whisper.transcript import Audio, Failure, Transcript
 from pipelines import _scoring
 from pipelines._work import location
 
@@ -71,24 +72,12 @@ class Bench:
 
     def run(self, flags: Mapping[str, Any]) -> Trial:
         name, shown = named(flags), _without_secrets(flags)
+        config = ServerConfig(self._model, server_flags.normalise(flags))
         try:
-            transcriber = _worker.transcriber(
-                ServerConfig(self._model, server_flags.normalise(flags))
-            )
-            began = time.monotonic()
-            transcriber.client.ask(warm_up.request(self._model))
-            start_seconds = time.monotonic() - began
-            # A server's first batches are slow. These start a moment late, so no cache knows them.
-            part = self.sample[: max(1, round(_WARM_UP_SHARE * len(self.sample)))]
-            late = [Audio(audio.path, offset=0.01, duration=audio.duration) for audio in part]
-            transcriber.transcribe(late, self._settings)
-            began = time.monotonic()
-            results, _ = transcriber.transcribe(self.sample, self._settings)
-            elapsed = time.monotonic() - began
+            with _worker.closing(config):
+                results, start_seconds, elapsed = self._timed(_worker.transcriber(config))
         except JobError as error:
             return Trial(name, shown, error=str(error))
-        finally:
-            _worker.stop_servers()
         texts = {result.id: result for result in results if isinstance(result, Transcript)}
         if not texts:
             return Trial(name, shown, error="None of the sample could be transcribed.")
@@ -99,6 +88,18 @@ class Bench:
         )
         speed = sum(transcript.duration for transcript in texts.values()) / elapsed
         return Trial(name, shown, speed, start_seconds, moved.percent)
+
+    def _timed(self, transcriber: Transcriber) -> tuple[list[Transcript | Failure], float, float]:
+        began = time.monotonic()
+        transcriber.client.ask(warm_up.request(self._model))
+        start_seconds = time.monotonic() - began
+        # A server's first batches are slow. These start a moment late, so no cache knows them.
+        part = self.sample[: max(1, round(_WARM_UP_SHARE * len(self.sample)))]
+        late = [Audio(audio.path, offset=0.01, duration=audio.duration) for audio in part]
+        transcriber.transcribe(late, self._settings)
+        began = time.monotonic()
+        results, _ = transcriber.transcribe(self.sample, self._settings)
+        return results, start_seconds, time.monotonic() - began
 
 
 def _sample(paths: tuple[str, ...], seconds: float) -> list[Audio]:

@@ -64,7 +64,7 @@ def server_flags(
 
 def command(flags: Mapping[str, Any]) -> list[str]:
     # `vllm serve` does not run on the CPU build.
-    words = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
+    words = [sys.executable, "-P", "-m", "vllm.entrypoints.openai.api_server"]
     for name, value in flags.items():
         if name in SECRET_FLAGS:
             continue
@@ -92,6 +92,9 @@ def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> d
     }
     if not hardware.gpus:
         defaults |= _cpu_environment(hardware)
+        if flags.get("enforce-eager", False) is not False:
+            # Even so, vLLM would compile its sampler at the first request: 17 s, and a C++ compiler.
+            defaults["TORCHDYNAMO_DISABLE"] = "1"
     secrets = {SECRET_FLAGS[name]: str(flags[name]) for name in SECRET_FLAGS if name in flags}
     variables = defaults | dict(os.environ) | secrets | {"TMPDIR": scratch}
     variables["VLLM_PLUGINS"] += ",beam_whisper"

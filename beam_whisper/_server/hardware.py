@@ -21,13 +21,16 @@ class Hardware:
 
 
 def detect() -> Hardware:
-    flags = set(_read("/proc/cpuinfo").split())
     return Hardware(
         gpus=0 if _vllm_is_cpu_build() else _visible_gpus(),
         cores=usable_cores(),
-        bfloat16=bool(flags & {"avx512_bf16", "amx_bf16", "bf16"}),
+        bfloat16=bool(cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"}),
         free_memory=_free_memory(),
     )
+
+
+def cpu_flags() -> set[str]:
+    return set(_read("/proc/cpuinfo").split())
 
 
 def usable_cores() -> int:

@@ -1,5 +1,6 @@
 """A bundled clip that warms a server up and catches one that answers nonsense."""
 
+import contextlib
 import functools
 import re
 from pathlib import Path
@@ -30,6 +31,8 @@ def check_own_server(endpoint: Endpoint, model: str) -> str | None:
     try:
         served = (wire.served_models(endpoint) or [model])[0]
         text = wire.ask_stock_route(endpoint, served, request(model), timeout=600).text or ""
+        with contextlib.suppress(wire.Refused):  # only Whisper has our route
+            text = wire.ask_our_route(endpoint, request(model), timeout=600).text or ""
     except (wire.Transient, wire.Refused) as error:
         return f"The server started, but cannot transcribe: {error}. Is it a speech model?"
     heard = set(re.findall(r"\w+", text.lower()))

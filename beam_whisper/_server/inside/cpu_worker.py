@@ -10,11 +10,13 @@ from vllm import _custom_ops as ops
 from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
 from vllm.v1.worker.cpu_worker import CPUWorker
 
+from beam_whisper._server.hardware import cpu_flags
 from beam_whisper._server.inside.features import digest
 from beam_whisper._server.protocol import MAX_LENT_WIDTH, THREADS_VARIABLE
 
 # Without VNNI, int8 products are summed in pairs in 16 bits, so full-range weights overflow.
-_WEIGHT_RANGE = 63
+_WEIGHT_RANGE = 127 if "avx512_vnni" in cpu_flags() else 63
+_HEAD_WIDTH = 64  # in every Whisper
 
 
 class Worker(CPUWorker):
@@ -36,6 +38,9 @@ class Worker(CPUWorker):
                 if ".encoder." in name or name.endswith("encoder_attn.kv_proj"):
                     _use_int8(layer)
         self._encoder = model.model.encoder
+        if self._has_slow_attention():
+            for layer in self._encoder.layers:
+                layer.self_attn.attn.forward = _attend
         model.model.get_encoder_outputs = self._encode
 
     def take_encoder_states(self, key: str) -> bytes | None:
@@ -44,11 +49,14 @@ class Worker(CPUWorker):
         return None if states is None else states.numpy().tobytes()
 
     def _wants_int8(self) -> bool:
-        return (
-            self.vllm_config.additional_config.get("int8", True)
-            and self.model_config.dtype == torch.float32
-            and platform.machine() == "x86_64"
-        )
+        wanted = self.vllm_config.additional_config.get("int8", True)
+        return wanted and platform.machine() == "x86_64"
+
+    def _has_slow_attention(self) -> bool:
+        """Without AMX, torch's fused attention does its bfloat16 sums at float32's speed."""
+        features = cpu_flags()
+        native = "avx512_bf16" in features and "amx_bf16" not in features
+        return native and self.model_config.dtype == torch.bfloat16
 
     def _encode(self, batch: Any) -> torch.Tensor:
         # One window at a time keeps the activations in the CPU's cache.
@@ -61,6 +69,19 @@ class Worker(CPUWorker):
         return torch.cat(outputs)
 
 
+def _attend(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """For one window, a head at a time."""
+
+    def heads(rows: torch.Tensor) -> torch.Tensor:
+        return rows.reshape(rows.shape[-2], -1, _HEAD_WIDTH).transpose(0, 1).contiguous()
+
+    # Softmax ignores what all keys share. Without it, scores are small and keep their precision.
+    keys = keys - keys.mean(dim=-2, keepdim=True)
+    parts = zip(heads(queries * _HEAD_WIDTH**-0.5), heads(keys), heads(values), strict=True)
+    mixed = [torch.softmax(query @ key.T, dim=-1) @ value for query, key, value in parts]
+    return torch.cat(mixed, dim=-1).view(queries.shape)
+
+
 def _use_int8(layer: Any) -> None:
     """Quantises weights by column and inputs by row, so no window affects another's result."""
     if not isinstance(layer, LinearBase):
@@ -68,16 +89,18 @@ def _use_int8(layer: Any) -> None:
     if not isinstance(layer.quant_method, UnquantizedLinearMethod):
         return
     # vLLM has packed the weights away by now; multiplying by the identity gets them back.
+    dtype = layer.params_dtype
     with torch.inference_mode():
-        weight = layer.cpu_linear(torch.eye(layer.input_size_per_partition), layer.weight, None)
+        identity = torch.eye(layer.input_size_per_partition, dtype=dtype)
+        weight = layer.cpu_linear(identity, layer.weight, None).float()
     scales = weight.abs().amax(dim=0).clamp_min(1e-8) / _WEIGHT_RANGE
     quantised = (weight / scales).round().to(torch.int8).t().contiguous().t()
-    handler = ops.create_onednn_scaled_mm(quantised, scales, torch.float32, True, False, 32)
+    handler = ops.create_onednn_scaled_mm(quantised, scales, dtype, True, False, 32)
 
     def multiply(inputs: torch.Tensor, _: Any, bias: torch.Tensor | None) -> torch.Tensor:
         rows = inputs.reshape(-1, handler.k).contiguous()
         values, row_scales, _ = ops.onednn_scaled_int8_quant(rows, None, None, True)
-        output = torch.empty(len(rows), handler.n)
+        output = torch.empty(len(rows), handler.n, dtype=dtype)
         ops.onednn_scaled_mm(handler, values, output, row_scales, None, None, bias)
         return output.view(*inputs.shape[:-1], handler.n)
 
