@@ -1,0 +1,1 @@
+"""Speed, accuracy and scale, each measured beside its reference in one run."""

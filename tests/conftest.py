@@ -1,0 +1,118 @@
+import ipaddress
+import logging
+import os
+import shutil
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from beam_whisper import VLLMWhisperModelHandler, _worker
+from benchmarks import corpus, servers
+from benchmarks.stand_in import StandIn
+from pipelines import transcribe
+from tests.helpers import SAMPLES, TINY, Result
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+os.environ.update(NO_GCE_CHECK="true", HF_HUB_DISABLE_TELEMETRY="1")
+
+
+@pytest.fixture(autouse=True)
+def no_google(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        name = str(host)
+        is_metadata = name[:1].isdigit() and ipaddress.ip_address(name).is_link_local
+        if is_metadata or any(part in name for part in ("google", "gcr.io", "pkg.dev")):
+            pytest.fail(f"A test tried to reach {name}.")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not corpus.DATA.is_dir():
+        pytest.skip(f"There is no test audio: set {corpus.DATA_VARIABLE}.")
+    return corpus.DATA
+
+
+@pytest.fixture
+def stand_in():
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def recordings(tmp_path):
+    folder = tmp_path / "in"
+    (folder / "calls").mkdir(parents=True)
+    shutil.copy(SAMPLES / "welcome.flac", folder)
+    shutil.copy(SAMPLES / "voicemail.mp3", folder / "calls")
+    return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, and gives its status and what it printed."""
+    root = logging.getLogger()
+    before = root.level, list(root.handlers)
+
+    def run(*words, main=transcribe.main):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return Result(status, *capsys.readouterr())
+
+    yield run
+    root.level, root.handlers = before
+
+
+@pytest.fixture
+def run(command, stand_in, tmp_path):
+    """`transcribe` against the stand-in, into tmp_path/out."""
+
+    def run(*words, output=tmp_path / "out", status=0):
+        common = ("--output", output, "--server_url", stand_in.url, "--direct_num_workers", 2)
+        result = command(*common, *words)
+        assert result.status == status, result.err
+        return result._replace(folder=output)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A handler whose real server lives for the whole session."""
+    handler = VLLMWhisperModelHandler(TINY)
+    with _worker.closing(handler._server):
+        yield handler
+
+
+@pytest.fixture(scope="session")
+def hear(tiny):
+    def hear(*elements, **arguments):
+        predictions = tiny.run_inference(elements, tiny.load_model(), arguments)
+        return [prediction.inference for prediction in predictions]
+
+    return hear
+
+
+@pytest.fixture(scope="session")
+def stock_server():
+    """Real vLLM, to be used from outside through its stock route."""
+    with servers.running(TINY, stock=True) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def chapters(data, tmp_path_factory):
+    return corpus.chapters(tmp_path_factory.mktemp("chapters"))

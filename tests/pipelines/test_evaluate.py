@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from beam_whisper._formats import record
+from beam_whisper._transforms.output import Output
+from pipelines import _evaluate
+from tests.helpers import transcript
+
+
+@pytest.fixture
+def evaluate(command, tmp_path):
+    heard = {
+        "a/one.wav": ("en", "Mr. Gray's colour is twenty-one, truly."),
+        "a/two.wav": ("en", "the cat sat mat today now"),
+        "three.mp3": ("zh", "今天天气很好。"),
+    }
+    for name, (language, text) in heard.items():
+        made = transcript((0, 1, text), id=name, language=language)
+        Output(str(tmp_path)).write_record(
+            name, record.from_transcript(made, "", {"task": "transcribe"})
+        )
+
+    def evaluate(references, *flags):
+        (tmp_path / "references.tsv").write_text(references)
+        return command(
+            tmp_path, "--references", tmp_path / "references.tsv", *flags, main=_evaluate.main
+        )
+
+    return evaluate
+
+
+def test_errors_are_counted_by_kind_after_normalising(evaluate):
+    references = (
+        "id\ttext\none\tmister gray's color is 21 truly\n"
+        "/corpus/a/two.wav\tthe dog sat on mat today\nthree.mp3\t今天天气真好\nfour.wav\tlost\n"
+    )
+    result = json.loads(evaluate(references, "--json").out)
+    kinds = [result["wer"][name] for name in ("substitutions", "deletions", "insertions")]
+    assert (kinds, result["cer"]["percent"]) == ([1, 1, 1], 16.67)
+    assert [row["id"] for row in result["worst"]] == ["a/two.wav", "three.mp3"]
+    shown = evaluate(references).out
+    assert "WER 23.08%" in shown and "1 reference with no transcript, such as four.wav" in shown
+
+
+@pytest.mark.parametrize(
+    ("references", "message"),
+    [
+        ("id\ttext\nother\tx\n", "No id or path"),
+        ("id\twords\none\tx\n", "line 2: it needs a column"),
+    ],
+)
+def test_unusable_references_are_refused(evaluate, references, message):
+    result = evaluate(references)
+    assert result.status == 2 and message in result.err

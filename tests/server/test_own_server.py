@@ -1,0 +1,107 @@
+"""The real command with its own real server, treated badly."""
+
+import contextlib
+import importlib.util
+import os
+import signal
+
+import psutil
+import pytest
+import requests
+
+from tests.helpers import (
+    TINY,
+    WELCOME,
+    Result,
+    descendants,
+    errors,
+    is_gone,
+    started,
+    wait_for,
+    write_clips,
+)
+
+pytestmark = pytest.mark.vllm
+SERVER = "api_server"
+
+
+def test_a_server_that_hangs_and_then_dies_loses_no_word(tmp_path, recordings):
+    write_clips(recordings / "many", 120, seconds=4.3)
+    output = tmp_path / "out"
+    flags = ("--model", TINY, "--language", "en", "--max_batch_size", 4)
+
+    def finished():
+        return len(list(output.rglob("*.txt")))
+
+    with started("--input", recordings, "--output", output, *flags) as process:
+        wait_for(finished, 300)
+        [first] = descendants(process.pid, SERVER)
+        [engine] = descendants(process.pid, "EngineCore")
+        engine.send_signal(signal.SIGSTOP)
+        wait_for(lambda: is_gone(first), 90)
+        before = finished()
+        wait_for(lambda: finished() > before, 300)
+        [second] = descendants(process.pid, SERVER)
+        second.kill()
+        log = process.communicate(timeout=300)[1]
+    result = Result(process.returncode, "", log, output)
+    assert (result.status, result.counts) == (0, (122, 0, 0)), log
+    assert log.count("Starting it again") == 2
+    assert all("lighthouse" in row["text"] for row in result.rows if row["id"].startswith("many"))
+
+
+def test_worker_processes_share_one_private_server(tmp_path, recordings):
+    write_clips(recordings / "many", 12)
+    flags = ("--runner", "DirectRunner", "--direct_running_mode", "multi_processing")
+    seen, statuses = set(), set()
+
+    def watch():
+        for server in descendants(process.pid, SERVER):
+            seen.add(server)
+            with contextlib.suppress(psutil.Error, requests.ConnectionError):
+                for connection in server.net_connections():
+                    if connection.status == psutil.CONN_LISTEN:
+                        assert connection.laddr.ip == "127.0.0.1"
+                        url = f"http://127.0.0.1:{connection.laddr.port}/v1/models"
+                        statuses.add(requests.get(url).status_code)
+        return process.poll() is not None
+
+    common = ("--input", "in", "--output", "out", "--model", TINY, "--max_batch_size", 2)
+    with started(*common, *flags, "--direct_num_workers", 2, cwd=tmp_path) as process:
+        wait_for(watch, 400)
+        result = Result(process.returncode, "", process.stderr.read(), tmp_path / "out")
+    assert (result.status, result.counts) == (0, (14, 0, 0)), result.err
+    assert errors(WELCOME, result.text("welcome.flac.txt")) <= 1
+    assert (len(seen), statuses) == (1, {401})
+    assert {"weights", "torch_compile", "graph_capture", "warm_up"} <= set(
+        result.summary["server"]["startup_seconds"]
+    )
+    wait_for(lambda: all(map(is_gone, seen)), 10)
+
+
+def test_nothing_outlives_a_kill(tmp_path, recordings):
+    with started("--input", recordings, "--output", tmp_path / "out", "--model", TINY) as process:
+        wait_for(lambda: descendants(process.pid, SERVER), 300)
+        family = descendants(process.pid)
+        os.kill(process.pid, signal.SIGKILL)
+    assert wait_for(lambda: all(map(is_gone, family)), 10)
+
+
+def test_a_bad_flag_fails_the_job_with_the_log_and_advice(command, tmp_path, recordings):
+    flags = ("--model", TINY, "--vllm_server_kwargs", '{"no-such-flag": 1}')
+    result = command("--input", recordings, "--output", tmp_path / "out", *flags)
+    assert result.status == 1
+    assert "unrecognized arguments: --no-such-flag" in result.err
+    assert "Correct the flag" in result.err
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_missing_vllm_is_named(command, tmp_path, recordings, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n, *a: None if n == "vllm" else find(n, *a)
+    )
+    result = command("--input", recordings, "--output", tmp_path / "out")
+    assert result.status == 1
+    assert "vLLM is not installed" in result.err
+    assert "openai/whisper-base (the default on a CPU)" in result.err or "GPU" in result.err

@@ -1,0 +1,73 @@
+"""Windows that come back bad, and servers that are not Whisper."""
+
+import threading
+
+import pytest
+
+from beam_whisper import Audio, VLLMWhisperModelHandler
+from benchmarks.stand_in import usual_words
+from tests.helpers import RATE, SAMPLES, speech
+
+LOOP = "and then the " * 40
+
+
+@pytest.fixture
+def hear(stand_in):
+    handler = VLLMWhisperModelHandler(stand_in.model, server_url=stand_in.url)
+
+    def hear(audio, **arguments):
+        [prediction] = handler.run_inference([audio], handler.load_model(), arguments)
+        return prediction.inference
+
+    return hear
+
+
+@pytest.mark.parametrize("bad", [LOOP, "", "So."])
+def test_a_bad_window_is_tried_again_with_another_cut(hear, stand_in, bad):
+    stand_in.script = lambda asked: bad if asked.seconds > 19 else None
+    transcript = hear(Audio(samples=speech("lighthouse.ogg")[: 20 * RATE]), language="en")
+    assert (len(transcript.segments), transcript.warnings) == (2, ())
+
+
+def test_a_short_window_is_tried_warmer_and_reproducibly(hear, stand_in):
+    stand_in.script = lambda asked: LOOP if float(asked.form["temperature"]) < 0.5 else None
+    for _ in range(2):
+        assert not hear(SAMPLES / "welcome.flac", language="en").warnings
+    forms = [asked.form for asked in stand_in.asked]
+    assert forms[:3] == forms[3:]
+    assert forms[2]["seed"]
+
+
+def test_a_window_that_stays_bad_keeps_its_best_try_and_a_warning(hear, stand_in):
+    stand_in.script = lambda asked: "It began well " + LOOP
+    transcript = hear(SAMPLES / "welcome.flac", language="en")
+    [warning], [segment] = transcript.warnings, transcript.segments
+    assert (warning.code, warning.start, warning.end) == ("repetition", segment.start, segment.end)
+    assert transcript.text.startswith("It began well")
+    assert len(transcript.text) < 60
+    assert max(int(asked.form["max_completion_tokens"]) for asked in stand_in.asked) < 100
+
+
+def test_notes_on_sounds_are_not_words(hear, stand_in):
+    stand_in.script = lambda asked: f"[Music] ♪ {usual_words(4)} ♪"
+    assert hear(SAMPLES / "welcome.flac", language="en").text == usual_words(4)
+
+
+def test_the_language_is_detected_once_and_sent_with_every_window(hear, stand_in):
+    assert hear(SAMPLES / "lighthouse.ogg").language == "en"
+    assert [asked.form.get("language") for asked in stand_in.asked] == [None, "en", "en"]
+
+
+def test_a_model_that_refuses_verbose_json_gives_text_and_window_times(hear, stand_in):
+    # vLLM answers 400 for a model without segment timestamps, such as Voxtral or Qwen3-ASR.
+    stand_in.script = lambda asked: 400 if asked.form["response_format"] != "json" else None
+    transcript = hear(SAMPLES / "lighthouse.ogg")
+    assert (transcript.language, len(transcript.segments)) == ("en", 2)
+    assert transcript.segments[1].end > 30
+
+
+def test_one_recordings_windows_are_in_flight_together(hear, stand_in):
+    both = threading.Barrier(2, timeout=20)
+    stand_in.script = lambda asked: both.wait() * 0 or None
+    assert len(hear(SAMPLES / "lighthouse.ogg", language="en").segments) == 2
+    assert not both.broken
