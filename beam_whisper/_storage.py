@@ -7,6 +7,7 @@ import base64
 import contextlib
 import functools
 import io
+import itertools
 import os
 import tempfile
 import uuid
@@ -61,17 +62,20 @@ def walk(
     prefix: str,
     enter: Callable[[str], bool] = lambda folder: True,
     on_error: Callable[[OSError], None] | None = None,
+    limit: int | None = None,
 ) -> Iterator[Entry]:
     """Every file whose path starts with `prefix`. A broken link is listed, with no stamp."""
+    entries: Iterator[Entry]
     if prefix.startswith("gs://"):
         bucket, name = _bucket_and_name(prefix)
-        blobs = bucket.list_blobs(prefix=name)
-        yield from (_blob_entry(blob) for blob in blobs if not blob.name.endswith("/"))
+        blobs = bucket.list_blobs(prefix=name, max_results=limit)
+        entries = (_blob_entry(blob) for blob in blobs if not blob.name.endswith("/"))
     elif is_remote(prefix):
-        yield from map(_beam_entry, FileSystems.get_filesystem(prefix)._list(prefix))
+        entries = map(_beam_entry, FileSystems.get_filesystem(prefix)._list(prefix))
     else:
         folder, _, start = prefix.rpartition("/")
-        yield from _walk_local(folder or "/", start, enter, on_error, frozenset())
+        entries = _walk_local(folder or "/", start, enter, on_error, frozenset())
+    return itertools.islice(entries, limit)
 
 
 def open_file(path: str, read_ahead: int = 2**22) -> BinaryIO:

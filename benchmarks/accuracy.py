@@ -94,8 +94,9 @@ def _confidence(ours: _Ours, scratch: Path) -> str:
     before, after = logprobs("clean", clean), logprobs("noisy", noisy)
     lower = sum(b < a for a, b in zip(before, after, strict=True))
     return (
-        f"avg_logprob: median {statistics.median(before):.2f} clean, {statistics.median(after):.2f} "
-        f"in noise 5 dB below the speech; lower for {lower} of {len(before)} clips"
+        f"avg_logprob: median {statistics.median(before):.2f} clean, "
+        f"{statistics.median(after):.2f} in noise 5 dB below the speech; "
+        f"lower for {lower} of {len(before)} clips"
     )
 
 

@@ -4,6 +4,7 @@ python -m benchmarks.leaks [MODEL]
 """
 
 import difflib
+import itertools
 import random
 import sys
 import time
@@ -109,7 +110,7 @@ def transcribe(
 
     def watched(listener: Listener, recordings: Sequence[Recording]) -> list[Recording]:
         paths = [Path(recording.audio.path or "") for recording in recordings]
-        neighbours.extend(zip(paths, paths[1:], strict=False))
+        neighbours.extend(itertools.pairwise(paths))
         return listen_together(listener, recordings)
 
     began = time.monotonic()

@@ -73,6 +73,8 @@ def with_exit_status(command: Callable[_Arguments, int]) -> Callable[_Arguments,
 def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     """Runs `main` as this process's whole job."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Beam imports torch wherever it finds it, which costs seconds. Only the server needs it.
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     status = main(sys.argv[1:])
     if status not in (STOPPED, INTERRUPTED):
         sys.exit(status)
@@ -80,7 +82,7 @@ def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     import psutil
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    children = psutil.Process().children()
+    children = psutil.Process().children(recursive=True)
     atexit._run_exitfuncs()
     for child in children:
         with contextlib.suppress(psutil.Error):

@@ -49,7 +49,7 @@ def sets_for_this_machine() -> list[dict[str, Any]]:
         ]
     return [
         {"max-num-seqs": 16},
-        {"additional-config": {"int8": False}},
+        {"additional-config": {"int8": machine.bfloat16}},
         {"enforce-eager": False},
         *([{"dtype": "float32"}] if machine.bfloat16 else []),
     ]

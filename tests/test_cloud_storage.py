@@ -50,8 +50,8 @@ def test_a_bucket_resumes_by_listings_alone(run, requests, tmp_path):
 
 def test_a_manifest_and_odd_object_names_stay_inside_the_output(run, requests, tmp_path):
     audio = (SAMPLES / "welcome.flac").read_bytes()
-    _storage.write("gs://b/in/a #1.flac", audio)
-    _storage.write("gs://b/lists/m.csv", "path,id\n../in/a #1.flac,../../up\n")
+    _storage.write("gs://b/in/a [1].flac", audio)
+    _storage.write("gs://b/lists/m.csv", "path,id\n../in/a [1].flac,../../up\n")
     result = run("--manifest", "gs://b/lists/m.csv", output=tmp_path / "deep/out")
     assert result.ids == ["../../up"]
     assert all(result.folder in path.parents for path in tmp_path.rglob("up*"))

@@ -90,10 +90,10 @@ def test_empty_input_starts_no_server():
         assert_that(pipeline | beam.Create([]) | RunInference(handler), equal_to([]))
 
 
-def test_the_launcher_imports_neither_vllm_nor_torch():
+def test_the_launcher_needs_neither_vllm_nor_torch():
     code = (
-        "import sys, beam_whisper; assert 'apache_beam' not in sys.modules\n"
-        "import pipelines._launch; from beam_whisper import *\n"
-        "assert not {'vllm', 'torch'} & set(sys.modules)"
+        "import sys, beam_whisper; assert not {'apache_beam', 'torch'} & set(sys.modules)\n"
+        "sys.modules.update(vllm=None, torch=None)\n"
+        "import pipelines._launch; from beam_whisper import *"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -8,11 +8,11 @@ from beam_whisper._audio.window import FRAME, FRAME_SECONDS, Window, runs, speec
 from beam_whisper._units import WINDOW_SECONDS
 
 MAX_FRAMES = int(WINDOW_SECONDS / FRAME_SECONDS)
-_MARGIN = 12  # frames kept on each side of speech: the detector is late for soft sounds
+_LEAD, _TAIL = 6, 12  # frames kept before and after speech: the detector misses soft sounds
 _LONG_PAUSE = int(5 / FRAME_SECONDS)  # Whisper often stops for good at a pause this long
 _SEARCH = int(10 / FRAME_SECONDS)
-_FULL_PAUSE = 24  # a pause this long likely ends a sentence, and is as good as any
-_PAUSE_WORTH = 12  # frames of the window given up for each further frame of pause
+_FULL_PAUSE = 32  # a pause this long likely ends a sentence, and is as good as any
+_PAUSE_WORTH = 24  # frames of the window given up for each further frame of pause
 _FAINT_PEAK = 0.1
 
 Detector = Callable[[np.ndarray], np.ndarray]
@@ -50,8 +50,8 @@ class Cutter:
             if not speech:
                 self._drop(max(0, len(self._scores) - _LONG_PAUSE))
                 return
-            if speech[0][0] > _MARGIN:
-                self._drop(speech[0][0] - _MARGIN)
+            if speech[0][0] > _LEAD:
+                self._drop(speech[0][0] - _LEAD)
                 continue
             end = self._end_of_window(speech)
             start = self._origin + self._dropped * FRAME_SECONDS
@@ -64,8 +64,8 @@ class Cutter:
         for (_, end), next_start in zip(speech, starts, strict=True):
             if end > MAX_FRAMES:
                 break
-            if next_start - end >= _LONG_PAUSE or next_start - _MARGIN >= MAX_FRAMES:
-                return min(end + _MARGIN, len(self._scores), MAX_FRAMES)
+            if next_start - end >= _LONG_PAUSE or next_start - _LEAD >= MAX_FRAMES:
+                return min(end + _TAIL, len(self._scores), MAX_FRAMES)
         return best_cut(self._samples, self._scores, MAX_FRAMES - _SEARCH, MAX_FRAMES, MAX_FRAMES)
 
     def _drop(self, frames: int) -> None:

@@ -93,7 +93,7 @@ def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> d
     if not hardware.gpus:
         defaults |= _cpu_environment(hardware)
         if flags.get("enforce-eager", False) is not False:
-            # Even so, vLLM would compile its sampler at the first request: 17 s, and a C++ compiler.
+            # vLLM would still compile its sampler, which takes 17 s and a C++ compiler.
             defaults["TORCHDYNAMO_DISABLE"] = "1"
     secrets = {SECRET_FLAGS[name]: str(flags[name]) for name in SECRET_FLAGS if name in flags}
     variables = defaults | dict(os.environ) | secrets | {"TMPDIR": scratch}

@@ -9,11 +9,12 @@ import apache_beam as beam
 
 from beam_whisper import _progress, _worker
 from beam_whisper._batching import DEFAULT_WAIT_SECONDS, Batching, Measured
+from beam_whisper._transforms.step import Step
 
 _SORTED_TOGETHER = 50_000  # recordings that one worker holds and orders, the longest first
 
 
-class BucketByDuration(beam.PTransform):
+class BucketByDuration(Step):
     """Gives lists of `Measured`. Its elements cross a shuffle, so they must not hold audio."""
 
     def __init__(self, batching: Batching) -> None:
@@ -26,14 +27,15 @@ class BucketByDuration(beam.PTransform):
         if _is_one_finite_set(elements):
             count = beam.pvalue.AsSingleton(elements | beam.combiners.Count.Globally())
             groups = measured | beam.Map(_with_group, count) | beam.GroupByKey()
-        else:
-            wait = batching.max_wait or DEFAULT_WAIT_SECONDS
-            groups = (
-                measured
-                | beam.Map(_with_bucket, batching)
-                | beam.GroupIntoBatches(batching.size_limit, wait)
-            )
-        return groups | "Fill" >> beam.FlatMap(_fill, batching) | beam.Reshuffle()
+            return groups | "Fill" >> beam.FlatMap(_fill, batching) | beam.Reshuffle()
+        # The runner spreads the keys. A Reshuffle would drop a window's last batch as late.
+        wait = batching.max_wait or DEFAULT_WAIT_SECONDS
+        return (
+            measured
+            | beam.Map(_with_bucket, batching)
+            | beam.GroupIntoBatches.WithShardedKey(batching.size_limit, wait)
+            | "Fill" >> beam.FlatMap(_fill, batching)
+        )
 
 
 def _measure(element: Any, batching: Batching) -> Any:
@@ -53,7 +55,7 @@ def _with_bucket(item: Measured, batching: Batching) -> tuple[int, Any]:
     return batching.bucket(item.length), item
 
 
-def _fill(group: tuple[int, Iterable[Any]], batching: Batching) -> Iterator[Any]:
+def _fill(group: tuple[Any, Iterable[Any]], batching: Batching) -> Iterator[Any]:
     for batch in batching.fill(group[1]):
         _progress.report(planned_seconds=sum(item.length for item in batch), planned=len(batch))
         yield batch

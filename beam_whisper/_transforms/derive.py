@@ -15,12 +15,13 @@ from beam_whisper._transforms import index
 from beam_whisper._transforms.job import Finished
 from beam_whisper._transforms.output import Listed, Output, day_label
 from beam_whisper._transforms.shards import TABLE_PREFIX, Shard
+from beam_whisper._transforms.step import Step
 
 _ROWS_A_SHARD = 20_000
 _GROWTH = 4  # more shards mean reading every record again, so it happens seldom
 
 
-class DeriveFromRecords(beam.PTransform):
+class DeriveFromRecords(Step):
     """Updates the tables, the index, BigQuery and missing files, once the outcomes are all in.
 
     It works from a fresh listing, and so also covers what a crashed or a parallel run left. A
@@ -85,7 +86,7 @@ def _day(fact: Any, output: Output) -> str:
 
 def _table_formats(_: str, output: Output) -> set[str]:
     """Those asked for, and those that exist: a table that fell behind would mislead."""
-    some = itertools.islice(_storage.walk(output.at(TABLE_PREFIX)), 10)
+    some = _storage.walk(output.at(TABLE_PREFIX), limit=10)
     existing = {entry.path.rpartition(".")[2] for entry in some}
     return tables.WRITERS.keys() & {*existing, *output.formats}
 

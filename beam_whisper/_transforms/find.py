@@ -14,12 +14,13 @@ from beam_whisper._transforms import ids
 from beam_whisper._transforms.inputs import Ignored, Inputs, list_input
 from beam_whisper._transforms.job import Job
 from beam_whisper._transforms.manifests import read_manifest
+from beam_whisper._transforms.step import Step
 from beam_whisper.transcript import Audio, Failure
 
 _PAGE = 1000  # objects that one listing request returns
 
 
-class FindRecordings(beam.PTransform):
+class FindRecordings(Step):
     """Gives the jobs, and the outcomes of all else that was found: `Ignored` and `Failure`."""
 
     def __init__(self, inputs: Inputs, output: str) -> None:

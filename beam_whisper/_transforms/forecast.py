@@ -10,10 +10,11 @@ from beam_whisper import _storage
 from beam_whisper._batching import Batching
 from beam_whisper._transforms.inputs import Ignored
 from beam_whisper._transforms.job import Finished
+from beam_whisper._transforms.step import Step
 from beam_whisper.transcript import Failure
 
 
-class WriteForecast(beam.PTransform):
+class WriteForecast(Step):
     """Takes collections of outcomes and of batches, and writes their sums as JSON."""
 
     def __init__(self, batching: Batching, path: str) -> None:

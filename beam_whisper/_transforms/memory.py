@@ -1,6 +1,5 @@
 """What an output was made with, and what that means for the next run."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from beam_whisper._transforms.output import Output
 
 # These change the words, so an output holds records of one kind only.
 BINDING = ("model", "language", "task", "prompt", "channels", "detect_speech")
-_SAMPLE = 20
+_SAMPLE = 100  # files
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,14 @@ class Memory:
 def recall(path: str) -> Memory:
     """From the state, or from a few records if that is gone. An output without records is new."""
     output = Output(path)
-    sample = list(itertools.islice(output.list_records(""), _SAMPLE))
+    sample = list(output.list_records("", files=_SAMPLE))
     if not sample:
         return Memory({})
     state, layout = output.read_state("settings"), output.read_state("layout")
     if not state:
         readable = [r for r in (output.read_record(item.stem) for item in sample) if r]
         newest = max(readable, key=lambda record: record["transcribed_at"], default={})
-        shards = itertools.islice(_storage.walk(output.at("tables/")), _SAMPLE)
+        shards = _storage.walk(output.at("tables/"), limit=_SAMPLE)
         formats = {entry.path.rpartition(".")[2] for entry in shards} & tables.WRITERS.keys()
         state = {
             "settings": newest.get("settings", {}),

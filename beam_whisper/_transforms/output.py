@@ -74,13 +74,15 @@ class Output:
         except OSError as error:
             raise JobError(f"Cannot write to {self.path}: {error.strerror or error}.") from error
 
-    def list_records(self, prefix: str, tidy: bool = False) -> Iterator[Listed]:
-        """With `tidy`, deletes what a killed run left half written."""
+    def list_records(
+        self, prefix: str, tidy: bool = False, files: int | None = None
+    ) -> Iterator[Listed]:
+        """With `tidy`, deletes what a killed run left half written. `files` ends it early."""
         folder = self.at("transcripts/")
         # Listings are sorted, so the files of one stem are near each other. They need not be
         # adjacent: a.json, a.mp3.json, a.srt.
         open_stems: dict[str, dict[str, str]] = {}
-        for entry in _storage.walk(folder + prefix):
+        for entry in _storage.walk(folder + prefix, limit=files):
             name = entry.path[len(folder) :]
             if tidy and name.endswith(_storage.PARTIAL_SUFFIX):
                 _storage.delete(entry.path)

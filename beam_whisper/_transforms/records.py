@@ -13,12 +13,13 @@ from beam_whisper._formats import record as records
 from beam_whisper._transforms import resume
 from beam_whisper._transforms.job import Job, Written
 from beam_whisper._transforms.output import Output
+from beam_whisper._transforms.step import Step
 from beam_whisper._transforms.tally import ServerReport, Tallied
 from beam_whisper.handler import VLLMWhisperModelHandler
 from beam_whisper.transcript import Failure
 
 
-class TranscribeToRecords(beam.PTransform):
+class TranscribeToRecords(Step):
     """Takes batches. Gives outcomes, and tallies of what was written."""
 
     def __init__(self, handler: VLLMWhisperModelHandler, output: Output) -> None:

@@ -15,12 +15,13 @@ from beam_whisper._transforms import index
 from beam_whisper._transforms.job import Finished, Job
 from beam_whisper._transforms.memory import BINDING
 from beam_whisper._transforms.output import Output
+from beam_whisper._transforms.step import Step
 from beam_whisper.transcript import Failure
 
 _EARLIER_SEGMENTS = 5000  # more than this is transcribed again rather than carried in a shuffle
 
 
-class SkipFinished(beam.PTransform):
+class SkipFinished(Step):
     """Gives the jobs left to do, the outcomes of the rest, and the days that the run concerns.
 
     A recording that the index vouches for costs no request. Any other is checked against its

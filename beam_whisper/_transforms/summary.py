@@ -20,6 +20,7 @@ from beam_whisper._formats import report
 from beam_whisper._transforms.derive import remember_layout
 from beam_whisper._transforms.output import Output
 from beam_whisper._transforms.shards import TABLE_PREFIX
+from beam_whisper._transforms.step import Step
 from beam_whisper._transforms.tally import Tallied, Tally
 from beam_whisper.transcript import Failure
 
@@ -38,7 +39,7 @@ class Run:
         return f"{self.started_at:%Y%m%dT%H%M%SZ}-{self.salt}"
 
 
-class WriteSummary(beam.PTransform):
+class WriteSummary(Step):
     def __init__(
         self,
         output: Output,
@@ -139,7 +140,9 @@ def _average(servers: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 def _some_records(output: Output) -> Iterator[records.Record]:
     """Finished earlier. They come from a table, since that takes one read."""
-    shards = (e.path for e in _storage.walk(output.at(TABLE_PREFIX)) if e.path.endswith(".jsonl"))
+    shards = (
+        e.path for e in _storage.walk(output.at(TABLE_PREFIX), limit=2) if e.path.endswith(".jsonl")
+    )
     for path in itertools.islice(shards, 1):
         lines = itertools.islice(_storage.lines(path), report.MAX_TRANSCRIPTS)
         yield from filter(None, map(records.decode, lines))

@@ -11,6 +11,7 @@ from beam_whisper._batching import Batching
 from beam_whisper._formats import report
 from beam_whisper._transforms.inputs import Ignored
 from beam_whisper._transforms.job import Finished, Written
+from beam_whisper._transforms.step import Step
 from beam_whisper.transcript import Failure
 
 _FAILURES_SHOWN_A_REASON = 20
@@ -79,7 +80,7 @@ class Tally:
             self.servers[figures["worker"]] = figures
 
 
-class Tallied(beam.PTransform):
+class Tallied(Step):
     def __init__(self, batching: Batching) -> None:
         super().__init__()
         self._batching = batching

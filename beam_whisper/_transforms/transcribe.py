@@ -9,6 +9,7 @@ from apache_beam.ml.inference.base import PredictionResult, RunInference
 from beam_whisper import _worker
 from beam_whisper._batching import Batching
 from beam_whisper._transforms.bucketing import BucketByDuration
+from beam_whisper._transforms.step import Step
 from beam_whisper.handler import VLLMWhisperModelHandler
 from beam_whisper.transcript import Failure
 
@@ -18,7 +19,7 @@ class _Results(NamedTuple):
     failures: beam.PCollection
 
 
-class Transcribe(beam.PTransform):
+class Transcribe(Step):
     """Transcribes recordings in batches of about equal work, several at a time.
 
     Example::

@@ -6,7 +6,9 @@ import threading
 
 import apache_beam as beam
 import pytest
+from apache_beam.options.pipeline_options import SetupOptions
 from apache_beam.portability import common_urns
+from apache_beam.runners.dataflow.internal import apiclient
 
 from pipelines import _accelerators, _image
 
@@ -51,8 +53,11 @@ def test_the_job_asks_for_one_l4_and_the_image(launch, jobs):
     accelerator = "type:nvidia-l4;count:1;install-nvidia-driver:latest"
     for part in (accelerator, "g2-standard-8", IMAGE, "whisper-large-v3", "could not be inspected"):
         assert part in result.err
-    environment = jobs[0].proto.environment
+    job = jobs[0]
+    staged = "gs://text/pipeline.pb"
+    environment = apiclient.Environment([], job.options, "1", staged, job.proto_pipeline).proto
     [pool] = environment.worker_pools
+    assert job.options.view_as(SetupOptions).sdk_location == "container"
     assert f"worker_accelerator={accelerator}" in environment.service_options
     assert (pool.machine_type, pool.disk_size_gb) == ("g2-standard-8", 100)
     assert {image.container_image for image in pool.sdk_harness_container_images} == {IMAGE}
@@ -98,7 +103,8 @@ def test_mistakes_are_caught_before_submitting(launch, jobs, changes, message):
 def test_a_key_stays_out_of_the_job(launch, jobs, monkeypatch):
     monkeypatch.setenv("VLLM_API_KEY", "hush-hush")
     assert launch(server_url="http://vllm.internal:8000").status == 0
-    assert "hush" not in str(jobs[0].proto) and "worker_accelerator" not in str(jobs[0].proto)
+    options = str(jobs[0].options.get_all_options())
+    assert "hush" not in options and "worker_accelerator" not in options
 
 
 @pytest.mark.parametrize(

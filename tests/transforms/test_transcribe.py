@@ -1,3 +1,5 @@
+import time
+
 import apache_beam as beam
 import pytest
 import soundfile
@@ -59,10 +61,8 @@ def test_an_unbounded_input_is_flushed_by_time(tmp_path):
     stream = (
         Stream()
         .add_elements(early)
-        .advance_processing_time(11)
-        .advance_watermark_to(11)
+        .advance_processing_time(int(time.time()) + 100)  # Beam sets its timer by the wall clock
         .add_elements(late)
-        .advance_processing_time(11)
         .advance_watermark_to_infinity()
     )
     with beam.Pipeline("BundleBasedDirectRunner", PipelineOptions(["--streaming"])) as pipeline:

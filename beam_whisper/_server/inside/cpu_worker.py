@@ -49,7 +49,9 @@ class Worker(CPUWorker):
         return None if states is None else states.numpy().tobytes()
 
     def _wants_int8(self) -> bool:
-        wanted = self.vllm_config.additional_config.get("int8", True)
+        # Beside bfloat16 it gains little speed, and costs some accuracy.
+        default = self.model_config.dtype == torch.float32
+        wanted = self.vllm_config.additional_config.get("int8", default)
         return wanted and platform.machine() == "x86_64"
 
     def _has_slow_attention(self) -> bool:
