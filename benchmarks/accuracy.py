@@ -3,9 +3,9 @@
 python -m benchmarks.accuracy [MODEL]
 """
 
+import argparse
 import statistics
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,22 +39,23 @@ class _Ours:
         return scores.texts_of(audio, self.records(audio, **settings))
 
 
-def main(model: str = "openai/whisper-tiny") -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="openai/whisper-tiny")
+    parser.add_argument("--alone", action="store_true", help="leave the other two out")
+    given = parser.parse_args()
+    model = given.model
     print(f"{model}, {measure.machine()}\n")
     config = ServerConfig(model)
     with measure.scratch_folder() as scratch:
         sounds = _indexed("nonspeech")
         sets = (corpus.chapters(scratch / "chapters"), corpus.clips(), _talk(), sounds)
-        weights = peer.converted(model, scratch)
         with _worker.closing(config):
             ours = _Ours(config)
             texts = {"beam-whisper": [ours.texts(audio, language="en") for audio in sets]}
             findings = list(_findings(ours, sets[0], scratch))
-        texts["faster-whisper"] = [measure.run_peer(weights, list(s.texts), "en")[1] for s in sets]
-        with servers.running(model, stock=True) as endpoint:
-            texts["bare vLLM"] = [
-                servers.ask_plainly(endpoint, model, list(s.texts), "en") for s in sets
-            ]
+        if not given.alone:
+            texts |= _others(model, sets, scratch)
     rows: list[tuple[Any, ...]] = [("", "Chapters", "Clips", "Real talk", "Sounds given text")]
     for name, (*spoken, invented) in texts.items():
         rates = [scores.wer(audio, heard) for audio, heard in zip(sets, spoken, strict=False)]
@@ -62,6 +63,14 @@ def main(model: str = "openai/whisper-tiny") -> None:
         rows.append((name, *rates, f"{count} of {len(invented)}"))
     measure.print_table(rows)
     print("\n".join(findings))
+
+
+def _others(model: str, sets: Sequence[Corpus], scratch: Path) -> dict[str, list[dict[Path, str]]]:
+    weights = peer.converted(model, scratch)
+    peers = [measure.run_peer(weights, list(audio.texts), "en")[1] for audio in sets]
+    with servers.running(model, stock=True) as endpoint:
+        bare = [servers.ask_plainly(endpoint, model, list(audio.texts), "en") for audio in sets]
+    return {"faster-whisper": peers, "bare vLLM": bare}
 
 
 def _findings(ours: _Ours, chapters: Corpus, scratch: Path) -> Iterator[str]:
@@ -110,4 +119,4 @@ def _talk() -> Corpus:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -32,14 +32,14 @@ def main(model: str = "openai/whisper-tiny") -> None:
     print(f"{model}, {measure.machine()}\n")
     config = ServerConfig(model)
     rows: list[Sequence[object]] = [
-        ("Clips", "WER alone", "WER packed", "Speed-up", "Redone alone", "Misplaced words")
+        ("Clips", "WER alone", "WER packed", "Speed-up", "Packed", "Misplaced words")
     ]
     with measure.scratch_folder() as scratch, _worker.closing(config):
         transcribe(config, corpus.save(scratch, [next(cut_clips())]), packed=False)  # starts it
         sets = {"whole": corpus.clips(), "cut mid-speech": corpus.save(scratch, cut_clips())}
         for name, audio in sets.items():
             alone, alone_seconds, *_ = transcribe(config, audio, packed=False)
-            packed, packed_seconds, redone, neighbours = transcribe(config, audio, packed=True)
+            packed, packed_seconds, count, neighbours = transcribe(config, audio, packed=True)
             found = list(misplaced(audio, alone, packed, neighbours))
             words = sum(len(text.split()) for text in packed.values())
             rows.append(
@@ -48,7 +48,7 @@ def main(model: str = "openai/whisper-tiny") -> None:
                     scores.wer(audio, alone),
                     scores.wer(audio, packed),
                     f"{alone_seconds / packed_seconds:.2f}",
-                    redone,
+                    count,
                     f"{len(found)} of {words:,}",
                 )
             )
@@ -119,7 +119,7 @@ def transcribe(
         settings = Settings(language="en", pack_short_clips=packed)
         results, counts = _worker.transcriber(config).transcribe(audios, settings)
     texts = {Path(r.id): r.text if isinstance(r, Transcript) else "" for r in results}
-    return texts, time.monotonic() - began, counts["unpacked_clips"], neighbours
+    return texts, time.monotonic() - began, counts["packed_clips"], neighbours
 
 
 if __name__ == "__main__":

@@ -12,7 +12,10 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn, ParamSpec
 
+import psutil
+
 from beam_whisper._errors import JobError, UsageError
+from beam_whisper._server.hardware import cpu_flags
 
 DONE, STOPPED, WRONG_USAGE, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -75,12 +78,13 @@ def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Beam imports torch wherever it finds it, which costs seconds. Only the server needs it.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+    # In virtual machines NumPy's BLAS may not recognise the CPU, and then runs at half its speed.
+    if "avx512_bf16" in cpu_flags():
+        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
     status = main(sys.argv[1:])
     if status not in (STOPPED, INTERRUPTED):
         sys.exit(status)
     # A local pipeline cannot be cancelled, and Python would wait for its threads and workers.
-    import psutil
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     children = psutil.Process().children(recursive=True)
     atexit._run_exitfuncs()

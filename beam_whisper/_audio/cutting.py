@@ -9,6 +9,7 @@ from beam_whisper._units import WINDOW_SECONDS
 
 MAX_FRAMES = int(WINDOW_SECONDS / FRAME_SECONDS)
 _LEAD, _TAIL = 6, 12  # frames kept before and after speech: the detector misses soft sounds
+_EDGE = 32  # speech this near a recording's start or end takes it along, so a clip goes whole
 _LONG_PAUSE = int(5 / FRAME_SECONDS)  # Whisper often stops for good at a pause this long
 _SEARCH = int(10 / FRAME_SECONDS)
 _FULL_PAUSE = 32  # a pause this long likely ends a sentence, and is as good as any
@@ -50,7 +51,7 @@ class Cutter:
             if not speech:
                 self._drop(max(0, len(self._scores) - _LONG_PAUSE))
                 return
-            if speech[0][0] > _LEAD:
+            if speech[0][0] > (_LEAD if self._dropped else _EDGE):
                 self._drop(speech[0][0] - _LEAD)
                 continue
             end = self._end_of_window(speech)
@@ -65,13 +66,21 @@ class Cutter:
             if end > MAX_FRAMES:
                 break
             if next_start - end >= _LONG_PAUSE or next_start - _LEAD >= MAX_FRAMES:
-                return min(end + _TAIL, len(self._scores), MAX_FRAMES)
+                tail = _EDGE if len(self._scores) - end <= _EDGE else _TAIL
+                return min(end + tail, len(self._scores), MAX_FRAMES)
         return best_cut(self._samples, self._scores, MAX_FRAMES - _SEARCH, MAX_FRAMES, MAX_FRAMES)
 
     def _drop(self, frames: int) -> None:
         self._samples = self._samples[frames * FRAME :]
         self._scores = self._scores[frames:]
         self._dropped += frames
+
+
+def trimmed(window: Window) -> Window:
+    """Without more silence at its ends than a cut in the middle of a recording leaves."""
+    speech = runs(speech_mask(window.scores))
+    kept, _ = window.split(speech[-1][1] + _TAIL)
+    return kept.split(max(speech[0][0] - _LEAD, 0))[1]
 
 
 def best_cut(samples: np.ndarray, scores: np.ndarray, low: int, high: int, ideal: int) -> int:

@@ -12,6 +12,7 @@ from beam_whisper._transcriber.network import STEP_SECONDS
 
 _MIN_PAUSE_SECONDS = 0.1
 _MIN_WORD_SECONDS = 0.06
+_COARSE_STRIDE = 3  # enough to tell which clip of a pack a word is in
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,13 @@ def align(
     language: str | None,
     task: str,
     lent_states: str | None = None,
+    coarse: bool = False,
 ) -> list[AlignedWord]:
     """Words that add up to `text`, in order, with times from the start of the recording."""
     spaced = " " + text
     tokens, offsets = whisper.tokenize(spaced)
-    attention = whisper.attention(window.samples, tokens, language, task, lent_states)
+    stride = _COARSE_STRIDE if coarse else 1
+    attention = whisper.attention(window.samples, tokens, language, task, lent_states, stride)
     steps = max(1, min(round(window.seconds / STEP_SECONDS), attention.shape[-1]))
     attention = attention[:, :, :steps]
     times = _token_starts(attention) * STEP_SECONDS - whisper.lag_seconds
@@ -41,10 +44,16 @@ def align(
     words = _words(spaced, set(offsets))
     first_tokens = np.searchsorted(offsets, np.cumsum([0] + [len(word) for word in words]))
     sounds = _sounds(window)
+    has_letters = [
+        any(map(str.isalnum, spaced[start:end]))
+        for start, end in itertools.pairwise([*offsets, len(spaced)])
+    ]
     aligned = []
     for word, (first, after) in zip(words, itertools.pairwise(first_tokens), strict=True):
         start, end = _without_pauses(times[first], times[after], sounds)
-        gaze = attention[:, first].mean(axis=0)
+        # Punctuation looks at the pause beside a word, not at the word.
+        spoken = [at for at in range(first, after) if has_letters[at]] or [first]
+        gaze = attention[:, spoken].mean(axis=(0, 1))
         aligned.append(AlignedWord(word, window.start + start, window.start + end, gaze))
     return aligned
 

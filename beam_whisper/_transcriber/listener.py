@@ -121,9 +121,10 @@ class Listener:
         recording.report_progress(heard.window.seconds)
 
     def _align(self, recording: Recording, heard: Heard) -> list[AlignedWord]:
-        whisper, task = self._local_whisper(), recording.settings.task
+        whisper, settings, states = self._local_whisper(), recording.settings, heard.reply.states
+        coarse = settings.timestamps == "window"
         return align(
-            whisper, heard.window, heard.text, recording.language, task, heard.reply.states
+            whisper, heard.window, heard.text, recording.language, settings.task, states, coarse
         )
 
     def _wants_states(self, recording: Recording) -> bool:

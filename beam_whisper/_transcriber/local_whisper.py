@@ -69,10 +69,12 @@ class LocalWhisper:
         language: str | None,
         task: str,
         lent: str | None,
+        stride: int,
     ) -> np.ndarray:
         """Where the heads that follow the audio look, for each token and for the end of text.
 
         Shaped (heads, tokens + 1, states). `lent` is the server's encoder output, if it gave any.
+        The decoder sees one state in `stride`, which is that much cheaper and coarser.
         """
         prefix = ["startoftranscript", "notimestamps"]
         if self._multilingual:
@@ -83,10 +85,12 @@ class LocalWhisper:
         kept = np.linspace(0, len(tokens), min(len(tokens), _MAX_TOKENS) + 1).round().astype(int)
         with self._cores:
             if lent and self.is_served_model:
-                states = np.frombuffer(base64.b64decode(lent), np.float16).astype(np.float32)
-                states = states.reshape(-1, self._network.config["d_model"])
+                half = np.frombuffer(base64.b64decode(lent), np.float16)
+                states = half.reshape(-1, self._network.config["d_model"])[::stride].astype(
+                    np.float32
+                )
             else:
-                states = self._network.encode(samples)
+                states = self._network.encode(samples)[::stride]
             layers = self._network.decode(states, opening + [tokens[at] for at in kept[:-1]])
             maps = [
                 attention[head][len(opening) - 1 :]
@@ -94,7 +98,8 @@ class LocalWhisper:
                 for layer, head in self._heads
                 if layer == number
             ]
-        return np.stack(maps)[:, np.searchsorted(kept, np.arange(len(tokens) + 1))]
+        rows = np.stack(maps)[:, np.searchsorted(kept, np.arange(len(tokens) + 1))]
+        return rows.repeat(stride, axis=-1)
 
 
 def _can_run(folder: Path | None) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_whisper._audio.cutting import MAX_FRAMES
-from beam_whisper._audio.window import FRAME, FRAME_SECONDS, Window
+from beam_whisper._audio.cutting import MAX_FRAMES, trimmed
+from beam_whisper._audio.window import FRAME, FRAME_SECONDS, SPEECH_STARTS, Window
 from beam_whisper._server.protocol import Reply
 from beam_whisper._transcriber import guard, hearing
 from beam_whisper._transcriber.alignment import AlignedWord
@@ -15,21 +15,33 @@ from beam_whisper._transcriber.hearing import Heard
 from beam_whisper._transcriber.network import STEP_SECONDS
 from beam_whisper._transcriber.segments import tokens_by_word
 
-MAX_CLIP_SECONDS = 22
-_GAP_SECONDS = 1.0  # between one clip's speech and the next's, quiet margins included
-_MIN_GAP_FRAMES = 8
+_MAX_CLIP_SECONDS = 22
+_LOUD_EDGE = 0.1  # of the clip's own level
+_GAP_SECONDS = 0.8  # between one clip's speech and the next's, quiet margins included
+_MIN_GAP_FRAMES = 4
 _MAX_CLIPS = 12
 _EDGE_WORDS = 2
-_MIN_OWN_ATTENTION = 0.7
+_MIN_LEAD = 1.5  # how much more a word at a border must attend to its clip than to any other
 _LETTERS_A_SECOND = (9, 30)
+
+
+def is_packable(clip: Window) -> bool:
+    """Not if it is cut in the middle of speech: Whisper would run it into its neighbour."""
+    if clip.seconds > _MAX_CLIP_SECONDS or not guard.is_clear_speech(clip):
+        return False
+    edges = ((clip.samples[:FRAME], clip.scores[:4]), (clip.samples[-FRAME:], clip.scores[-2:]))
+    loud = _LOUD_EDGE * clip.samples.std()
+    return not any(
+        samples.std() > loud and scores.max() > SPEECH_STARTS for samples, scores in edges
+    )
 
 
 def plan(clips: Sequence[Window]) -> list[list[int]]:
     """Which clips share a window: the longest first, each in the first window with room."""
     packs: list[list[int]] = []
     used: list[int] = []
-    for index in sorted(range(len(clips)), key=lambda index: -_footprint(clips[index])):
-        size = _footprint(clips[index])
+    sizes = [_footprint(trimmed(clip)) for clip in clips]
+    for index, size in sorted(enumerate(sizes), key=lambda item: -item[1]):
         roomy = (n for n, pack in enumerate(packs) if len(pack) < _MAX_CLIPS)
         chosen = next((n for n in roomy if used[n] + size <= MAX_FRAMES), len(packs))
         if chosen == len(packs):
@@ -42,7 +54,7 @@ def plan(clips: Sequence[Window]) -> list[list[int]]:
 
 class Pack:
     def __init__(self, clips: Sequence[Window]) -> None:
-        self._clips = clips
+        self._clips = clips = [trimmed(clip) for clip in clips]
         edges = list(itertools.accumulate(map(_footprint, clips), initial=0))
         samples = np.zeros(edges[-1] * FRAME, np.int16)
         scores = np.zeros(edges[-1], np.float32)
@@ -61,22 +73,17 @@ class Pack:
         self, reply: Reply, words: Sequence[AlignedWord]
     ) -> list[tuple[Heard, list[AlignedWord]] | None]:
         """Each clip's words, or None for a clip that must be done again alone."""
-        middles = [(word.start + word.end) / 2 for word in words]
-        owners = np.searchsorted(self._edges[1:-1], middles).tolist()
-        shares = [
-            [at for at, owner in enumerate(owners) if owner == number]
-            for number in range(len(self._clips))
-        ]
+        attention = np.array([self._attention_by_clip(word) for word in words])
+        owners = _likeliest_owners(attention)
+        shares = [np.flatnonzero(owners == number).tolist() for number in range(len(self._clips))]
         doubted: set[int] = set()
         for number, share in enumerate(shares):
             if not self._fits(number, "".join(words[at].text for at in share)):
                 doubted.add(number)
-            # Two witnesses must agree on a word at a border: its time, and its own attention.
             for at in share[:_EDGE_WORDS] + share[-_EDGE_WORDS:]:
-                attention = self._attention_by_clip(words[at])
-                if attention[number] < _MIN_OWN_ATTENTION:
-                    attention[number] = 0
-                    doubted |= {number, int(attention.argmax())}
+                rival = max(set(range(len(shares))) - {number}, key=attention[at].__getitem__)
+                if attention[at, number] < _MIN_LEAD * attention[at, rival]:
+                    doubted |= {number, rival}
         tokens = tokens_by_word(reply, words)
         return [
             None
@@ -103,15 +110,39 @@ class Pack:
         def moved(seconds: float) -> float:
             return clip.start + min(max(seconds - self._starts[number], 0), clip.seconds)
 
+        reply = Reply("".join(word.text for word in words), tokens=list(itertools.chain(*tokens)))
+        words = _without_turn_quotes(words)
         text = "".join(word.text for word in words)
-        reply = Reply(text, tokens=list(itertools.chain(*tokens)))
         timed = [replace(word, start=moved(word.start), end=moved(word.end)) for word in words]
         return Heard(clip, text.strip(), reply), timed
 
 
+def _likeliest_owners(attention: np.ndarray) -> np.ndarray:
+    """Each word's clip, in order, on the path with the most attention."""
+    best = np.log(attention + 1e-3)
+    for at in range(1, len(best)):
+        best[at] += np.maximum.accumulate(best[at - 1])
+    owners = np.zeros(len(best), int)
+    limit = attention.shape[1]
+    for at in reversed(range(len(best))):
+        owners[at] = best[at, :limit].argmax()
+        limit = owners[at] + 1
+    return owners
+
+
+def _without_turn_quotes(words: list[AlignedWord]) -> list[AlignedWord]:
+    """Whisper takes the clips for turns in a dialogue, and puts them in quotation marks."""
+    marks = sum(word.text.count('"') for word in words)
+    opens, closes = words[0].text.lstrip().startswith('"'), words[-1].text.endswith('"')
+    if marks == opens + closes:
+        bare = [replace(word, text=word.text.replace('"', "")) for word in words]
+        return [word for word in bare if word.text.strip()] or words
+    return words
+
+
 def _padding(scores: np.ndarray) -> int:
     """Silence to put before these frames, so that half the gap precedes their speech."""
-    quiet = int(np.argmax(scores >= 0.5))
+    quiet = int(np.argmax(scores >= SPEECH_STARTS))
     return max(round(_GAP_SECONDS / 2 / FRAME_SECONDS) - quiet, _MIN_GAP_FRAMES // 2)
 
 

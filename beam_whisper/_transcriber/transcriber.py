@@ -141,7 +141,8 @@ class _Batch:
                     if not only_so_far and not _needs_more_speech(recording, held):
                         self._send(recording, held)
                         held = []
-        if may_pack and not recording.tasks and settings.language and _is_one_short_clip(held):
+        is_one_window = len(held) == 1 and not recording.tasks
+        if may_pack and settings.language and is_one_window and packing.is_packable(held[0]):
             recording.clip = held[0]
         elif held:
             self._send(recording, held)
@@ -219,12 +220,4 @@ def _needs_more_speech(recording: Recording, held: list[Window]) -> bool:
         _needs_language(recording)
         and len(held) < _WINDOWS_FOR_LANGUAGE
         and max(map(guard.sure_seconds, held)) < _SPEECH_FOR_LANGUAGE_SECONDS
-    )
-
-
-def _is_one_short_clip(windows: list[Window]) -> bool:
-    return (
-        len(windows) == 1
-        and windows[0].seconds <= packing.MAX_CLIP_SECONDS
-        and guard.is_clear_speech(windows[0])
     )

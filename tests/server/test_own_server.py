@@ -47,7 +47,11 @@ def test_a_server_that_hangs_and_then_dies_loses_no_word(tmp_path, recordings):
     result = Result(process.returncode, "", log, output)
     assert (result.status, result.counts) == (0, (122, 0, 0)), log
     assert log.count("Starting it again") == 2
-    assert all("lighthouse" in row["text"] for row in result.rows if row["id"].startswith("many"))
+    assert all(
+        "the end of a narrow road" in row["text"]
+        for row in result.rows
+        if row["id"].startswith("many")
+    )
 
 
 def test_worker_processes_share_one_private_server(tmp_path, recordings):

@@ -136,13 +136,13 @@ def test_each_channel_gets_its_own_words(hear):
 
 
 def test_packed_clips_get_their_own_words_back(tiny, data, tmp_path):
-    clips = corpus.save(tmp_path, itertools.islice(leaks.cut_clips(), 40))
+    cut = corpus.save(tmp_path, itertools.islice(leaks.cut_clips(), 15))
+    clips = corpus.Corpus(dict(list(corpus.clips().texts.items())[::10]) | cut.texts, 0)
     alone, *_ = leaks.transcribe(tiny._server, clips, packed=False)
-    packed, _, redone, neighbours = leaks.transcribe(tiny._server, clips, packed=True)
-    assert len(neighbours) > 25
-    assert redone < 25
+    packed, _, count, neighbours = leaks.transcribe(tiny._server, clips, packed=True)
+    assert count > 30
     assert not list(leaks.misplaced(clips, alone, packed, neighbours))
-    assert scores.wer(clips, packed) < scores.wer(clips, alone) + 3
+    assert scores.wer(clips, packed) < scores.wer(clips, alone) + 1.5
 
 
 def test_a_stock_server_gives_the_same_words_with_times(stock_server, hear, monkeypatch, data):
