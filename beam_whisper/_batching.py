@@ -14,6 +14,7 @@ DEFAULT_SIZE = 32
 DEFAULT_PACKED_SIZE = 128
 DEFAULT_WEIGHT = 600
 DEFAULT_WAIT_SECONDS = 5
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 class Measured(NamedTuple):
@@ -31,7 +32,7 @@ class Batching:
     size_fn: Callable[[Any], float] | None = None
     length_fn: Callable[[Any], float] | None = None
     boundaries: tuple[float, ...] | None = None
-    default_size: int = DEFAULT_SIZE
+    packed: bool = False
 
     def __post_init__(self) -> None:
         limits = (self.min_size, self.max_size, self.max_wait, self.max_weight)
@@ -45,7 +46,8 @@ class Batching:
 
     @property
     def size_limit(self) -> int:
-        return self.max_size or max(self.min_size or 0, self.default_size)
+        default = DEFAULT_PACKED_SIZE if self.packed else DEFAULT_SIZE
+        return self.max_size or max(self.min_size or 0, default)
 
     @property
     def weight_limit(self) -> float | None:
@@ -73,7 +75,7 @@ class Batching:
             max_count, max_weight = math.inf, self.size_limit
         batch: list[Measured] = []
         weight = 0.0
-        for item in sorted(items, key=lambda item: -item.length):
+        for item in self._ordered(items):
             if batch and (
                 len(batch) >= max_count
                 or weight + item.weight > max_weight
@@ -85,6 +87,17 @@ class Batching:
             weight += item.weight
         if batch:
             yield batch
+
+    def _ordered(self, items: Iterable[Measured]) -> list[Measured]:
+        ordered = sorted(items, key=lambda item: -item.length)
+        if not self.packed:
+            return ordered
+
+        # Clips of one length pack badly: short ones must be there to fill what long ones leave.
+        def evenly_mixed(rank: int) -> tuple[int, float]:
+            return -self.bucket(ordered[rank].length), rank * _GOLDEN_RATIO % 1
+
+        return [ordered[rank] for rank in sorted(range(len(ordered)), key=evenly_mixed)]
 
     def beam_kwargs(self, duration_fn: Callable[[Any], float]) -> dict[str, Any]:
         """For `BatchElements`, which `RunInference` uses when it is applied alone."""

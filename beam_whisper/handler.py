@@ -8,7 +8,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
 from beam_whisper import _progress, _worker
-from beam_whisper._batching import DEFAULT_PACKED_SIZE, Batching
+from beam_whisper._batching import Batching
 from beam_whisper._errors import UsageError
 from beam_whisper._server import external, flags
 from beam_whisper._server.config import ServerConfig
@@ -129,10 +129,7 @@ class VLLMWhisperModelHandler(ModelHandler[Any, PredictionResult, Any]):
         return _NAMESPACE
 
     def _batching_for(self, inference_args: Mapping[str, Any] | None) -> Batching:
-        packed = (inference_args or {}).get("pack_short_clips")
-        return (
-            replace(self._batching, default_size=DEFAULT_PACKED_SIZE) if packed else self._batching
-        )
+        return replace(self._batching, packed=bool((inference_args or {}).get("pack_short_clips")))
 
 
 def _record_metrics(counts: Mapping[str, int], server: dict[str, Any] | None) -> None:

@@ -29,6 +29,13 @@ def test_batches_hold_everything_once_within_their_limits(lengths, size, weight)
     assert firsts == sorted(firsts, reverse=True)
 
 
+def test_batches_for_packing_mix_short_clips_with_long_ones():
+    clips = [Measured(tenths / 10, tenths / 10, None) for tenths in range(10, 220)]
+    *full, _ = Batching(packed=True).fill(clips)
+    assert len(full) == 4
+    assert all(min(batch).length < 3 and max(batch).length > 20 for batch in full)
+
+
 def test_the_handler_receives_even_batches_several_at_a_time(tmp_path):
     lengths = [2, 45, 3, 130, 2, 50, 4, 40, 3, 2]
     for number, seconds in enumerate(lengths):
