@@ -93,7 +93,8 @@ def submit(pipeline: beam.Pipeline, options: PipelineOptions, wait: bool) -> boo
     job = result.job_id()
     page = f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job}"
     say(f"Submitted:    {page}?project={cloud.project}")
-    if not wait or options.view_as(StandardOptions).no_wait_until_finish:
+    wait = wait and not options.view_as(StandardOptions).no_wait_until_finish
+    if not wait or is_offline(options):
         return False
     say("Waiting for the job. It goes on if you press Ctrl-C.")
     try:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from beam_whisper._server.protocol import MAX_LENT_WIDTH
 from beam_whisper._transcriber.network import Network
 
 DEFAULT_MODEL = "openai/whisper-base"
+_KNOWN_TO_BE_SMALL = re.compile(r"openai/whisper-(tiny|base)")
 _MAX_TOKENS = 440
 # How long after a word's start its attention begins, by the model's width: tiny, base.
 _LAG_SECONDS = {384: 0.08, 512: -0.04}
@@ -24,6 +26,8 @@ _LAG_SECONDS = {384: 0.08, 512: -0.04}
 
 class LocalWhisper:
     def __init__(self, served_model: str) -> None:
+        if _KNOWN_TO_BE_SMALL.fullmatch(served_model):
+            _fetch(served_model)  # on a first run, the server has yet to download it
         config = _models.config_on_disk(served_model)
         # If the served model is small, the server's encoder output spares us that half.
         self.is_served_model = (

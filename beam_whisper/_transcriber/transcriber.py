@@ -94,9 +94,7 @@ class _Batch:
         result = recording.result(self._transcriber.model)
         recording.report_progress(recording.duration - sum(recording.reported))
         if recording.earlier and isinstance(result, Transcript):
-            if sorted("".join(result.text.split())) != sorted(
-                "".join(recording.earlier.text.split())
-            ):
+            if _letters(result) != _letters(recording.earlier):
                 # The audio was cut otherwise back then, so its words cannot be placed.
                 return self._finish(self._read(recording.audio, settings, retime=False), settings)
             recording.warnings = list(recording.earlier.warnings)
@@ -209,6 +207,11 @@ class _Batch:
         except Exception as error:
             self._fatal = self._fatal or error
             self._listener.called_off = True
+
+
+def _letters(transcript: Transcript) -> list[str]:
+    """In no order, since finer times interleave the channels otherwise."""
+    return sorted("".join(transcript.text.split()))
 
 
 def _needs_language(recording: Recording) -> bool:
