@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import gc
 import logging
 import os
 import re
@@ -81,8 +82,10 @@ def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     # In virtual machines NumPy's BLAS may not recognise the CPU, and then runs at half its speed.
     if "avx512_bf16" in cpu_flags():
         os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
+    gc.set_threshold(50_000)  # Beam makes many objects, and few cycles
     status = main(sys.argv[1:])
     if status not in (STOPPED, INTERRUPTED):
+        gc.freeze()  # or Python would spend a second on collecting before it ends
         sys.exit(status)
     # A local pipeline cannot be cancelled, and Python would wait for its threads and workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

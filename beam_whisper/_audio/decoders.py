@@ -156,4 +156,7 @@ class _Process:
 
 def _child_environment() -> dict[str, str]:
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])])
-    return dict(os.environ, PYTHONPATH=os.pathsep.join(paths), OPENBLAS_NUM_THREADS="1")
+    # Each block's arrays reuse the last one's memory, and are not faulted in again.
+    allocator = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**23)}
+    ours = {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+    return allocator | dict(os.environ) | ours
