@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from typing import Any
 
 import apache_beam as beam
-import psutil
 
 from beam_whisper import _progress
 from beam_whisper._errors import JobError
@@ -31,7 +30,7 @@ def run(pipeline: beam.Pipeline) -> None:
 
     # The main thread stays free for Ctrl-C and for the workers' reports.
     thread = threading.Thread(target=run_to_end, name="pipeline", daemon=True)
-    workers: dict[int, psutil.Process | None] = {}
+    workers: set[int] = set()
     with _channel() as channel, contextlib.closing(Display()) as display:
         thread.start()
         running = True
@@ -41,9 +40,13 @@ def run(pipeline: beam.Pipeline) -> None:
             for event in channel.news():
                 if "error" in event:
                     raise JobError(event["error"])
-                _note_worker(event, workers)
+                # A worker process that dies would hang the runner, so those at work are watched.
+                if "worker" in event:
+                    workers.add(event["worker"])
+                if event.get("inference_over"):
+                    workers.clear()  # from here on the runner may end them itself
                 display.note(event)
-            if any(map(_has_died, workers.values())):
+            if not all(map(_progress.is_alive, workers)):
                 raise JobError("A worker process died. The same command goes on from here.")
             display.refresh()
     outcome.result()
@@ -65,25 +68,8 @@ class _Channel:
 def _channel() -> Iterator[_Channel]:
     with tempfile.NamedTemporaryFile("rb", prefix="beam-whisper-progress-") as file:
         os.environ[_progress.FILE_VARIABLE] = file.name
+        os.environ[_progress.LAUNCHER_VARIABLE] = str(os.getpid())
         try:
             yield _Channel(file)
         finally:
-            del os.environ[_progress.FILE_VARIABLE]
-
-
-def _note_worker(event: dict[str, Any], workers: dict[int, psutil.Process | None]) -> None:
-    """A worker process that dies would hang the runner, so those at work are watched."""
-    if (pid := event.get("worker")) and pid not in workers:
-        try:
-            workers[pid] = psutil.Process(pid)
-        except psutil.Error:
-            workers[pid] = None
-    if event.get("inference_over"):
-        workers.clear()  # from here on the runner may end them itself
-
-
-def _has_died(worker: psutil.Process | None) -> bool:
-    try:
-        return worker is None or not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return True
+            del os.environ[_progress.FILE_VARIABLE], os.environ[_progress.LAUNCHER_VARIABLE]

@@ -10,6 +10,7 @@ import pytest
 from tests.helpers import Result, descendants, is_gone, started, wait_for, write_clips
 
 COUNT = 12
+IN_PROCESSES = ("--direct_running_mode", "multi_processing", "--direct_num_workers", 2)
 
 
 @pytest.fixture
@@ -50,9 +51,16 @@ def test_a_rerun_does_only_what_is_missing(words, stalled, stand_in, run, tmp_pa
     assert result.ids == [f"{number:03}.wav" for number in range(COUNT)]
 
 
+def test_worker_processes_end_with_a_killed_launcher(words, stalled, stand_in):
+    with started(*words, *IN_PROCESSES) as process:
+        wait_for(lambda: len(stand_in.asked) > 8)
+        family = descendants(process.pid)
+        process.kill()
+        assert wait_for(lambda: all(map(is_gone, family)), 10)
+
+
 def test_a_dead_worker_process_stops_the_run_instead_of_hanging_it(words, stalled, stand_in):
-    flags = ("--direct_running_mode", "multi_processing", "--direct_num_workers", 2)
-    with started(*words, *flags) as process:
+    with started(*words, *IN_PROCESSES) as process:
         wait_for(lambda: len(stand_in.asked) > 8)
         family = descendants(process.pid)
         for worker in descendants(process.pid, "sdk_worker_main")[-1:]:
