@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,15 +14,20 @@ def converted(model: str, cache: Path) -> Path:
     """The same weights in CTranslate2's format."""
     folder = cache / f"ctranslate2-{model.strip('/').replace('/', '-')}"
     if not folder.exists():
-        for name in ("torchvision", "torchaudio", "torchcodec"):  # broken beside CPU torch
-            sys.modules[name] = None  # type: ignore[assignment]
-        from ctranslate2.converters import TransformersConverter
-
         partial = folder.with_name(f"{folder.name}.partial")
-        copied = ["tokenizer.json", "preprocessor_config.json"]
-        TransformersConverter(model, copy_files=copied).convert(str(partial), force=True)
+        subprocess.run([sys.executable, "-m", "benchmarks.peer", model, partial], check=True)
         shutil.move(partial, folder)
     return folder
+
+
+def _convert(model: str, folder: str) -> None:
+    # Broken beside CPU torch, so they are hidden before transformers first looks for them.
+    for name in ("torchvision", "torchaudio", "torchcodec"):
+        sys.modules[name] = None  # type: ignore[assignment]
+    from ctranslate2.converters import TransformersConverter
+
+    copied = ["tokenizer.json", "preprocessor_config.json"]
+    TransformersConverter(model, copy_files=copied).convert(folder, force=True)
 
 
 def _transcribe(folder: str, language: str | None, cores: int, paths: list[str]) -> None:
@@ -37,4 +43,7 @@ def _transcribe(folder: str, language: str | None, cores: int, paths: list[str])
 
 
 if __name__ == "__main__":
-    _transcribe(**json.load(sys.stdin))
+    if sys.argv[1:]:
+        _convert(*sys.argv[1:])
+    else:
+        _transcribe(**json.load(sys.stdin))
