@@ -15,7 +15,7 @@ demo: setup
 	@tail -n +1 demo-output/transcripts/*.txt
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

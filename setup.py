@@ -54,6 +54,7 @@ setup(
             "mypy",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "srt",
             "types-psutil",

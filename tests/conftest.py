@@ -25,6 +25,14 @@ settings.load_profile("seeded")
 os.environ.update(NO_GCE_CHECK="true", HF_HUB_DISABLE_TELEMETRY="1")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # One process runs the tests that need a real server, so that they share it.
+    for item in items:
+        if item.get_closest_marker("vllm"):
+            item.add_marker(pytest.mark.xdist_group("vllm"))
+
+
 @pytest.fixture(autouse=True)
 def no_google(monkeypatch):
     resolve = socket.getaddrinfo

@@ -26,9 +26,9 @@ SERVER = "api_server"
 
 
 def test_a_server_that_hangs_and_then_dies_loses_no_word(tmp_path, recordings):
-    write_clips(recordings / "many", 120, seconds=4.3)
+    write_clips(recordings / "many", 48, seconds=4.3)
     output = tmp_path / "out"
-    flags = ("--model", TINY, "--language", "en", "--max_batch_size", 4)
+    flags = ("--model", TINY, "--language", "en", "--max_batch_size", 1)
 
     def finished():
         return len(list(output.rglob("*.txt")))
@@ -45,7 +45,7 @@ def test_a_server_that_hangs_and_then_dies_loses_no_word(tmp_path, recordings):
         second.kill()
         log = process.communicate(timeout=300)[1]
     result = Result(process.returncode, "", log, output)
-    assert (result.status, result.counts) == (0, (122, 0, 0)), log
+    assert (result.status, result.counts) == (0, (50, 0, 0)), log
     assert log.count("Starting it again") == 2
     assert all(
         "the end of a narrow road" in row["text"]

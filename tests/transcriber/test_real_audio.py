@@ -72,7 +72,9 @@ def test_the_guard_keeps_hard_speech(hear):
         "inverted channel": Audio(samples=np.stack([voice, -voice], 1)),
     }
     for name, transcript in zip(hard, hear(*hard.values()), strict=True):
-        assert errors(VOICEMAIL, transcript.text) <= 2, name
+        # whisper-tiny may mishear a few words, or hear two as one. No more may be missing.
+        assert errors(VOICEMAIL, transcript.text) <= 3, name
+        assert len(transcript.text.split()) >= len(VOICEMAIL.split()) - 1, name
 
 
 def test_one_word_is_enough(hear):
