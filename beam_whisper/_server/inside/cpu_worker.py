@@ -14,8 +14,6 @@ from beam_whisper._server.hardware import cpu_flags
 from beam_whisper._server.inside.features import digest
 from beam_whisper._server.protocol import MAX_LENT_WIDTH, THREADS_VARIABLE
 
-# Without VNNI, int8 products are summed in pairs in 16 bits, so full-range weights overflow.
-_WEIGHT_RANGE = 127 if "avx512_vnni" in cpu_flags() else 63
 _HEAD_WIDTH = 64  # in every Whisper
 
 
@@ -95,7 +93,11 @@ def _use_int8(layer: Any) -> None:
     with torch.inference_mode():
         identity = torch.eye(layer.input_size_per_partition, dtype=dtype)
         weight = layer.cpu_linear(identity, layer.weight, None).float()
-    scales = weight.abs().amax(dim=0).clamp_min(1e-8) / _WEIGHT_RANGE
+    peaks = weight.abs().amax(dim=0)
+    if "avx512_vnni" not in cpu_flags():
+        # Neighbouring products are then added in 16 bits, so each pair's sum must fit int8 too.
+        peaks = peaks.maximum((weight[0::2] + weight[1::2]).abs().amax(dim=0))
+    scales = peaks.clamp_min(1e-8) / 127
     quantised = (weight / scales).round().to(torch.int8).t().contiguous().t()
     handler = ops.create_onednn_scaled_mm(quantised, scales, dtype, True, False, 32)
 
