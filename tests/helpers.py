@@ -105,7 +105,9 @@ def transcript(*segments, **fields):
 @contextlib.contextmanager
 def started(*words, **popen):
     """The real command as a process of its own."""
-    command = [sys.executable, "-m", "pipelines.transcribe", *map(str, words)]
+    # Tests that run as a background job would pass on an ignored Ctrl-C.
+    python = ["env", "--default-signal=INT", sys.executable]
+    command = [*python, "-m", "pipelines.transcribe", *map(str, words)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen) as process:
         try:
             yield process
