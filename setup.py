@@ -51,6 +51,7 @@ setup(
             "google-cloud-dataflow-client",
             "hypothesis",
             "import-linter",
+            "matplotlib",
             "mypy",
             "playwright",
             "pytest",
