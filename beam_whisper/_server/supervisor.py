@@ -47,7 +47,7 @@ class OwnServer:
             state = self._read_state()
             if "error" in state and time.time() - state["at"] < _REMEMBER_FAILURE_SECONDS:
                 raise JobError(state["error"])
-            if "url" in state and _is_alive(state["process_group"]):
+            if "url" in state and _progress.is_alive(state["process_group"]):
                 self.note_use()
                 return Endpoint(**state)
             try:
@@ -67,7 +67,7 @@ class OwnServer:
         assert endpoint.process_group
         for _ in range(12):
             time.sleep(0.25)  # the keeper needs a moment to notice
-            if not _is_alive(endpoint.process_group):
+            if not _progress.is_alive(endpoint.process_group):
                 return True
             if not wire.is_down(endpoint):
                 return False
@@ -81,7 +81,7 @@ class OwnServer:
 
     def give_up_on(self, endpoint: Endpoint) -> None:
         assert endpoint.process_group
-        if _is_alive(endpoint.process_group):
+        if _progress.is_alive(endpoint.process_group):
             _LOG.warning("The vLLM server has stopped answering.")
             kill_group(endpoint.process_group)
 
@@ -144,13 +144,6 @@ class OwnServer:
     def _write_state(self, state: dict[str, Any]) -> None:
         self._state.touch(mode=0o600)
         self._state.write_text(json.dumps(state))
-
-
-def _is_alive(leader: int) -> bool:
-    try:
-        return psutil.Process(leader).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 def _cpu_seconds(leader: int) -> float:
