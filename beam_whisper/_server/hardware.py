@@ -1,5 +1,6 @@
 """What this machine offers a server."""
 
+import functools
 import importlib.metadata
 import math
 import os
@@ -29,8 +30,9 @@ def detect() -> Hardware:
     )
 
 
-def cpu_flags() -> set[str]:
-    return set(_read("/proc/cpuinfo").split())
+@functools.cache
+def cpu_flags() -> frozenset[str]:
+    return frozenset(_read("/proc/cpuinfo").split())
 
 
 def usable_cores() -> int:
