@@ -18,3 +18,12 @@ def write_video(path, sample="voicemail.mp3"):
         frame.rate, frame.pts = RATE, 0
         video.mux([*pictures.encode(None), *sound.encode(frame), *sound.encode(None)])
     return path
+
+
+def write_silent_film(path):
+    """With no sound track at all."""
+    with av.open(str(path), "w", format="webm") as video:
+        pictures = video.add_stream("libvpx", rate=1, width=160, height=90)
+        frame = av.VideoFrame.from_ndarray(np.full((90, 160, 3), 128, np.uint8))
+        video.mux([*pictures.encode(frame), *pictures.encode(None)])
+    return path

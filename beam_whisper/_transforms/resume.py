@@ -18,7 +18,8 @@ from beam_whisper._core.settings import RunSettings
 from beam_whisper._core.storage import NameRange
 from beam_whisper._core.work import Need, Work
 from beam_whisper._sources.inputs import Path
-from beam_whisper._store import erasures, identity, index, moves, plan, settings, shards
+from beam_whisper._sources.place import Ignored
+from beam_whisper._store import erasures, identity, index, moves, plan, settings, shards, soundless
 from beam_whisper._store.identity import Candidate, Move, Stored
 from beam_whisper._store.index import Indexed
 from beam_whisper._store.output import Listed, Output
@@ -224,6 +225,9 @@ def _look_in_index(
     if len(found) == 1 and not output.own_days_only and plan.is_cache_hit(found[0], stored, run):
         yield TaggedOutput("skipped", plan.finished(found[0], stored, run, output))
         return
+    if len(found) == 1 and soundless.is_known(output, found[0]):
+        yield TaggedOutput("skipped", Ignored())
+        found = []
     stored = identity.described(stored, output)._replace(is_claimed=bool(found))
     yield from ((work.source, Candidate(work, stored)) for work in found)
     # A dated run leaves other days' tables alone, so a deleted record must be redone under its id.
@@ -309,7 +313,9 @@ def _plan(
     ]
     contents = {stored.stem: output.read(stored.stem) for stored in due if stored.etag}
     for decision in plan.among(found, contents, run, output, erasures.current(output)):
-        if isinstance(decision, Work) and decision.need is not Need.METADATA:
+        if isinstance(decision, Work) and soundless.is_known(output, decision):
+            yield TaggedOutput("skipped", Ignored())
+        elif isinstance(decision, Work) and decision.need is not Need.METADATA:
             yield replace(decision, earlier=None), decision
         else:
             yield TaggedOutput("skipped", decision)

@@ -19,7 +19,7 @@ from beam_whisper._core.work import Work
 from beam_whisper._sinks import bigquery
 from beam_whisper._sources.inputs import Path
 from beam_whisper._stages.stage import ModelCache
-from beam_whisper._store import compact, erase, erasures, put, settings, shards, summary
+from beam_whisper._store import compact, erase, erasures, put, settings, shards, soundless, summary
 from beam_whisper._store.compact import Compacted, Scope
 from beam_whisper._store.output import Listed, Output
 from beam_whisper._store.plan import Erased, Finished
@@ -158,6 +158,7 @@ class _WriteRecords(beam.DoFn):
             return Finished(work.stem, work.source)
         if failure.reason == put.ERASED or (erased.has_work(work) and not work.old_hash):
             return Erased()
+        soundless.note(self._output, work, failure)
         self._totals.counts["total", "tried_in_vain"] += 1
         return replace(failure, source=work.source)
 
