@@ -36,12 +36,13 @@ def accepts(place: Place) -> bool:
 
 def read(place: Place) -> Iterator[Found]:
     for item in list_input(place.path, place.output, place.within):
-        if isinstance(item, Entry) and archives.is_archive(item.path):
-            yield replace(place, path=item.path, is_archive=True, within=EVERYTHING)
-        elif isinstance(item, Entry):
-            yield Work(Audio(item.path, id=ids.recording_id(item.path, place.root)), entry=item)
-        else:
-            yield item
+        yield found_at(item, place) if isinstance(item, Entry) else item
+
+
+def found_at(entry: Entry, place: Place) -> Work | Place:
+    if archives.is_archive(entry.path):
+        return replace(place, path=entry.path, is_archive=True, within=EVERYTHING)
+    return Work(Audio(entry.path, id=ids.recording_id(entry.path, place.root)), entry=entry)
 
 
 def split(place: Place) -> list[Place]:
@@ -51,6 +52,43 @@ def split(place: Place) -> list[Place]:
     return [replace(place, within=part) for part in storage.split(_listed_prefix(place.path)[0])]
 
 
+class Selection:
+    """Which files a folder or a glob takes. A listing and a watch both go by it."""
+
+    def __init__(self, path: str, output: str) -> None:
+        self._path = path
+        self._output = output
+        self.prefix, is_glob = _listed_prefix(path)
+        self._glob = _matcher(path) if is_glob else None
+        extension = re.search(r"\.(\w+)$", path.rpartition("/")[2]) if is_glob else None
+        self._extensions = MEDIA_EXTENSIONS | ({extension[1].lower()} if extension else set())
+
+    def covers(self, file: str) -> bool:
+        is_inside = file.startswith(self.prefix) and not is_output(file, self._output)
+        return is_inside and bool(not self._glob or self._glob.match(file))
+
+    def takes(self, file: str) -> bool:
+        """Of a file that it covers. The others are ignored."""
+        name = file[self.prefix.rfind("/") + 1 :]
+        hidden = any(part.startswith(".") and part != ".." for part in name.split("/"))
+        stem, _, suffix = name.rpartition(".")
+        is_taken = suffix.lower() in self._extensions
+        if archives.is_archive(name):  # the glob itself must name it, not a folder above it
+            is_taken = bool(self._glob and self._glob.fullmatch(file))
+        return bool(stem) and is_taken and not hidden
+
+    def enters(self, folder: str) -> bool:
+        if is_output(folder, self._output):
+            return False
+        above = "/".join(self._path.split("/")[: folder.count("/") + 1])
+        return not self._glob or "**" in above or bool(_matcher(above).match(folder))
+
+
+def is_output(path: str, output: str) -> bool:
+    inside = bool(output) and path.startswith(f"{output}/")
+    return inside and bool(_OUR_OWN.fullmatch(path, len(output) + 1))
+
+
 def list_input(
     path: str, output: str, within: NameRange = EVERYTHING
 ) -> Iterator[Entry | Ignored | Failure]:
@@ -58,33 +96,11 @@ def list_input(
     if entry := _file(path):
         yield entry
         return
-    prefix, is_glob = _listed_prefix(path)
-    wanted = _matcher(path) if is_glob else None
-    extension = re.search(r"\.(\w+)$", path.rpartition("/")[2]) if is_glob else None
-    extensions = MEDIA_EXTENSIONS | ({extension[1].lower()} if extension else set())
-    below = prefix.rfind("/") + 1
-
-    def is_ours(found: str) -> bool:
-        inside = bool(output) and found.startswith(f"{output}/")
-        return inside and bool(_OUR_OWN.fullmatch(found, len(output) + 1))
-
-    def enter(folder: str) -> bool:
-        if is_ours(folder) or not is_glob:
-            return not is_ours(folder)
-        parts = path.split("/")[: folder.count("/") + 1]
-        return "**" in "".join(parts) or bool(_matcher("/".join(parts)).match(folder))
-
+    selection = Selection(path, output)
     unreadable: list[OSError] = []
-    for entry in storage.walk(prefix, enter, unreadable.append, within=within):
-        if is_ours(entry.path) or (wanted and not wanted.match(entry.path)):
-            continue
-        name = entry.path[below:]
-        hidden = any(part.startswith(".") and part != ".." for part in name.split("/"))
-        stem, _, suffix = name.rpartition(".")
-        is_taken = suffix.lower() in extensions
-        if archives.is_archive(name):  # the glob itself must name it, not a folder above it
-            is_taken = bool(wanted and wanted.fullmatch(entry.path))
-        yield entry if stem and is_taken and not hidden else Ignored()
+    for entry in storage.walk(selection.prefix, selection.enters, unreadable.append, within=within):
+        if selection.covers(entry.path):
+            yield entry if selection.takes(entry.path) else Ignored()
     for error in unreadable:
         folder, cause = printable(error.filename), RecordingError.from_read_error(error)
         yield Failure(folder, folder, cause.reason, cause.message.replace("file", "folder"))
