@@ -1,12 +1,15 @@
 """Recordings' ids, and the names of their files in the output."""
 
+import contextlib
 import hashlib
+import os
 import posixpath
 import re
 
 _MAX_NAME_BYTES = 250  # 255, less the longest suffix
 _MAX_PATH_BYTES = 800  # an object's name may have 1,024, the output's own path included
 _SPAN = re.compile(r"@[\d.]+-(?:[\d.]+|end)\Z")
+_ESCAPE = re.compile(r"\\x([89a-f][0-9a-f])")
 _UNFIT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -56,6 +59,25 @@ def file_stem(name: str) -> str:
 def printable(path: str) -> str:
     """A file name that is not UTF-8 shows its odd bytes as escapes."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def on_disk(source: str) -> str:
+    """The path to open for a source that `printable` gave. Inside an archive, escapes stay."""
+    if not _ESCAPE.search(source) or "://" in source:
+        return source
+    path = ""
+    for part in re.findall("/*[^/]+", source):
+        raw = _ESCAPE.sub(lambda escape: chr(0xDC00 + int(escape[1], 16)), part)
+        is_raw = not os.path.lexists(path + part) and os.path.lexists(path + raw)
+        path += raw if is_raw else part
+    return path
+
+
+def in_latin_1(name: str) -> str:
+    """The id of a file that a list calls `name`, if the disk has that name in Latin-1."""
+    with contextlib.suppress(UnicodeEncodeError):
+        return name.encode("cp1252").decode(errors="backslashreplace")
+    return name
 
 
 def short_hash(text: str | bytes) -> str:

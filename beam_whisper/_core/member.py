@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from beam_whisper._core.ids import printable
 from beam_whisper.transcript import Audio
 
 
@@ -14,7 +15,7 @@ class Member(NamedTuple):
 
     @property
     def part_name(self) -> str:
-        return f"{self.archive}#{self.part}"
+        return f"{printable(self.archive)}#{self.part}"
 
 
 @dataclass(frozen=True)

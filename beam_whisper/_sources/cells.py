@@ -27,12 +27,22 @@ def plain(value: Any) -> Any:
 
 
 def plain_columns(schema: pyarrow.Schema) -> list[str]:
-    """All but those that hold files, and the index that pandas adds."""
+    """All but those that hold files or samples, and the index that pandas adds."""
     return [
         field.name
         for field in schema
-        if not (_holds_bytes(field.type) or field.name.startswith("__index_level_"))
+        if not (_holds_bytes(field.type) or holds_samples(field.type))
+        and not field.name.startswith("__index_level_")
     ]
+
+
+def holds_samples(kind: pyarrow.DataType) -> bool:
+    """Decoded audio, as `datasets` hands it to a program that may then save it."""
+    return parts_of(kind).keys() >= {"array", "sampling_rate"}
+
+
+def parts_of(kind: pyarrow.DataType) -> dict[str, pyarrow.DataType]:
+    return {field.name: field.type for field in kind} if pyarrow.types.is_struct(kind) else {}
 
 
 def parquet_rows(

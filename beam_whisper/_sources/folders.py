@@ -1,7 +1,10 @@
 """Files, folders and globs."""
 
+import functools
+import logging
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,6 +19,7 @@ from beam_whisper._sources import archives, dates
 from beam_whisper._sources.place import Found, Ignored, Place
 from beam_whisper.transcript import Audio, Failure
 
+_LOG = logging.getLogger(__name__)
 _EXTENSIONS = """
 3g2 3gp 3gpp aac ac3 aif aifc aiff alaw amr ape asf au avi awb caf dts eac3 f4a f4v flac flv g722
 g729 gsm m2ts m4a m4b m4r m4v mka mkv mov mp1 mp2 mp3 mp4 mpc mpeg mpg mpga mts mulaw mxf oga ogg
@@ -100,10 +104,23 @@ def list_input(
     unreadable: list[OSError] = []
     for entry in storage.walk(selection.prefix, selection.enters, unreadable.append, within=within):
         if selection.covers(entry.path):
-            yield entry if selection.takes(entry.path) else Ignored()
+            is_taken = selection.takes(entry.path)
+            if not is_taken and archives.is_archive(entry.path) and "/._" not in entry.path:
+                _mention_archives(path, archives.suffix_of(entry.path))
+            yield entry if is_taken else Ignored()
     for error in unreadable:
         folder, cause = printable(error.filename), RecordingError.from_read_error(error)
         yield Failure(folder, folder, cause.reason, cause.message.replace("file", "folder"))
+
+
+@functools.lru_cache(maxsize=64)  # once, however often the folder is listed
+def _mention_archives(folder: str, suffix: str) -> None:
+    _LOG.warning(
+        "%s holds %s archives, which are read only if they are named: --input %s",
+        printable(folder),
+        suffix,
+        shlex.quote(printable(storage.join(folder, f"**/*{suffix}"))),
+    )
 
 
 def _listed_prefix(path: str) -> tuple[str, bool]:

@@ -53,12 +53,12 @@ class Scan:
         self._etags = {each.stem: each.etag for each in self.output.list_records("")}
 
     def records(self) -> Iterator[Record]:
-        """In order of id, with every field, and with the `source` where a run last saw it."""
+        """In order of id, with every field, and the path where a run last saw its source."""
         entries = (item for _, known in self._indexes() for item in known.entries.items())
         moved = {stem: e.source for stem, e in entries if e.source not in (None, e.first_source)}
         for stem, content in self._contents(sorted(self._etags)):
             if record := self._decoded(stem, content):
-                yield record | {"source": moved.get(stem, record["source"])}
+                yield record | {"source": ids.on_disk(moved.get(stem, record["source"]))}
 
     def quickly(self, wanted: Callable[[bytes], bool] = bool) -> Iterator[Record]:
         """Each record whose JSON is `wanted`, in no order, and checked only as far as needed."""

@@ -1,4 +1,7 @@
 import io
+import lzma
+import re
+import shlex
 
 import pyarrow
 import pyarrow.parquet
@@ -52,3 +55,14 @@ def test_a_doubt_about_the_column_stops_the_run(run, tmp_path):
     assert "'clean' or 'noisy'. Choose with --audio_column" in run("--input", path, status=2).err
     assert "is for Parquet" in run("--input", SAMPLES, "--audio_column", "a", status=2).err
     assert run("--input", path, "--audio_column", "noisy").record("s.parquet/0")["duration"] > 5
+
+
+def test_a_folder_of_shards_says_how_to_read_them(run, tmp_path):
+    (tmp_path / "my shards").mkdir()
+    flac = (SAMPLES / "welcome.flac").read_bytes()
+    plain = write_tar(tmp_path / "plain", [("a.flac", flac)]).read_bytes()
+    (tmp_path / "my shards/0.tar.xz").write_bytes(lzma.compress(plain))
+    advice = re.search(
+        "archives.*(--input .*)", run("--input", tmp_path / "my shards", status=2).err
+    )
+    assert run(*shlex.split(advice[1])).ids == ["0.tar.xz/a.flac"]

@@ -1,16 +1,24 @@
+import bz2
+import gzip
 import io
+import lzma
 import os
+import random
 import struct
 import tarfile
 import tracemalloc
+import zlib
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+import soundfile
 
 from beam_whisper import Failure, _sources
 from beam_whisper._core.errors import RecordingError
 from beam_whisper._core.work import Work
+from beam_whisper._sources import archives
 from beam_whisper._sources.archives import base, contents
 from beam_whisper._sources.place import Ignored, Place
 from tests.shards import WRITERS, write_parquet, write_tar, write_zip
@@ -54,10 +62,10 @@ def test_sidecars_are_metadata_wherever_they_lie(kind, tmp_path):
     }
     found = listed(WRITERS[kind](tmp_path / f"s.{kind}", members.items()))
     metadata = [each.audio.metadata for each in found if isinstance(each, Work)]
-    assert metadata == [{"n": 1, "bad": None}, {"n": [2]}]
+    assert metadata == [{"n": 1, "bad": None}, {"n": [2], "txt": ""}]
     [failure] = (each for each in found if isinstance(each, Failure))
     assert (failure.id, failure.reason) == (f"s.{kind}/3.flac", "bad_sidecar")
-    assert sum(isinstance(each, Ignored) for each in found) == 2
+    assert sum(isinstance(each, Ignored) for each in found) == 1
 
 
 @each_kind
@@ -167,3 +175,87 @@ def test_no_member_vanishes(kind, tmp_path):
     found = outcomes(WRITERS[kind](tmp_path / f"s.{kind}", members))
     assert found.pop("more/in.zip") == "nested_archive"
     assert list(found.values()) == [b"a"] * 4
+
+
+def in_arrow(codec):
+    return lambda content: pyarrow.compress(content, codec, asbytes=True)
+
+
+def in_lzip(content):
+    filters = [{"id": lzma.FILTER_LZMA1, "dict_size": 2**20}]
+    packed = b"LZIP\1\x14" + lzma.compress(content, lzma.FORMAT_RAW, filters=filters)
+    return packed + struct.pack("<IQQ", zlib.crc32(content), len(content), len(packed) + 20)
+
+
+COMPRESSORS = {
+    "tar.gz": gzip.compress,
+    "TGZ": lambda content: gzip.compress(content[:9000]) + gzip.compress(content[9000:]),
+    "tar.bz2": lambda content: bz2.compress(content, 1),
+    "tar.xz": lzma.compress,
+    "tar.lzma": lambda content: lzma.compress(content, lzma.FORMAT_ALONE),
+    "tar.lz": in_lzip,
+    "tar.zst": in_arrow("zstd"),
+    "tar.lz4": in_arrow("lz4"),
+    "tar.br": in_arrow("brotli"),
+    "tar": gzip.compress,
+    "txz": bytes,
+}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_a_compressed_tar_is_read_and_one_that_is_cut_off_says_so(suffix, tmp_path):
+    members = {f"{n}.wav": random.Random(n).randbytes(150_000) for n in range(3)}
+    plain = write_tar(tmp_path / "plain", [("BZh.json", b"{}"), *members.items()]).read_bytes()
+    (path := tmp_path / f"s.{suffix}").write_bytes(packed := COMPRESSORS[suffix](plain))
+    assert outcomes(path) == members
+    with archives.opened(str(path), None) as (archive, _):
+        items = list(archive.named_items())
+        assert archive.content(items[1].position) == members["0.wav"]
+    path.write_bytes(packed[:-50_000])
+    found = outcomes(path)
+    assert (found["0.wav"], found[""]) == (members["0.wav"], "damaged")
+
+
+@pytest.mark.parametrize(("suffix", "head"), [("Z", b"\x1f\x9d\x90"), ("lzo", b"\x89LZO\0")])
+def test_a_compression_that_cannot_be_read_is_named(suffix, head, tmp_path):
+    (path := tmp_path / f"s.tar.{suffix}").write_bytes(head * 200)
+    [failure] = listed(path)
+    assert failure.reason == "unreadable" and "Decompress it first" in failure.message
+
+
+def test_a_text_beside_a_member_is_its_column_txt(tmp_path):
+    members = {
+        "a.txt": "\ufeffÉté.\r\nDeux.\r\n".encode("utf-16-le"),
+        "a.flac": b"a",
+        "a.json": b'{"n": 1}',
+        "b.flac": b"b",
+    }
+    found = listed(write_tar(tmp_path / "s.tar", members.items()))
+    assert [work.audio.metadata for work in found] == [{"n": 1, "txt": "Été.\nDeux."}, {}]
+
+
+RAMP = np.arange(-100, 100) / 128
+STEREO = np.stack([RAMP, RAMP / 2])
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "frames"),
+    [
+        (RAMP, pyarrow.list_(pyarrow.float32()), RAMP),
+        (RAMP, pyarrow.large_list(pyarrow.float64()), RAMP),
+        (RAMP, pyarrow.list_(pyarrow.float64(), 200), RAMP),
+        ((RAMP * 2**15).astype(int), pyarrow.list_(pyarrow.int64()), RAMP),
+        (STEREO, pyarrow.list_(pyarrow.list_(pyarrow.float32())), STEREO.T),
+        (STEREO.T, pyarrow.list_(pyarrow.list_(pyarrow.float32())), STEREO.T),
+    ],
+)
+def test_rows_of_decoded_audio(given, kind, frames, tmp_path):
+    rows = [{"array": given.tolist(), "sampling_rate": rate} for rate in (8000, None)] + [None]
+    audio = pyarrow.array(rows, pyarrow.struct({"array": kind, "sampling_rate": pyarrow.int64()}))
+    path = tmp_path / "s.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"audio": audio, "n": [1, 2, 3]}), path)
+    found = outcomes(path)
+    samples, rate = soundfile.read(io.BytesIO(found.pop("0")))
+    assert rate == 8000 and np.array_equal(samples, frames)
+    assert found == {"1": "bad_sample_rate", "2": "no_audio"}
+    assert listed(path)[0].audio.metadata == {"n": 1}

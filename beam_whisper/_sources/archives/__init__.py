@@ -12,16 +12,24 @@ from beam_whisper._core import storage
 from beam_whisper._core.storage import Entry
 from beam_whisper._sources.archives.base import Archive, recording_errors
 from beam_whisper._sources.archives.parquet import Parquet
-from beam_whisper._sources.archives.tar import Tar
+from beam_whisper._sources.archives.tar import BrotliTar, Tar
 from beam_whisper._sources.archives.zip import Zip
 
+_COMPRESSIONS = "bz bz2 gz lz lz4 lzma lzo xz z zst zstd"
+_CONTRACTIONS = "taz tb2 tbz tbz2 tgz tlz txz tz tz2 tzo tzst"
 _KINDS: dict[str, type[Archive]] = {
     ".parquet": Parquet,
     ".tar": Tar,
-    ".tar.gz": Tar,  # which says why it cannot be read
-    ".tgz": Tar,
+    **{f".tar.{suffix}": Tar for suffix in _COMPRESSIONS.split()},
+    **{f".{suffix}": Tar for suffix in _CONTRACTIONS.split()},
+    ".tar.br": BrotliTar,
     ".zip": Zip,
 }
+
+
+def suffix_of(path: str) -> str:
+    """That of an archive, as it is written in its name."""
+    return next(path[-len(suffix) :] for suffix in _KINDS if path.lower().endswith(suffix))
 
 
 def is_archive(path: str) -> bool:
@@ -36,7 +44,7 @@ def holding(source: str) -> str | None:
 
 @contextlib.contextmanager
 def opened(path: str, audio_column: str | None) -> Iterator[tuple[Archive, Entry]]:
-    kind = next(kind for suffix, kind in _KINDS.items() if path.lower().endswith(suffix))
+    kind = _KINDS[suffix_of(path).lower()]
     with contextlib.ExitStack() as stack:
         with recording_errors():
             if not (entry := storage.stat(path)):

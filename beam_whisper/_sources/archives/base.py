@@ -25,8 +25,8 @@ class Item(NamedTuple):
 
 
 class Archive(abc.ABC):
-    def __init__(self, file: BinaryIO, audio_column: str | None) -> None:
-        self._file = file
+    @abc.abstractmethod
+    def __init__(self, file: BinaryIO, audio_column: str | None) -> None: ...
 
     @staticmethod
     def read_ahead(size: int) -> int:

@@ -1,8 +1,9 @@
 """The recordings in an archive, with their names and metadata."""
 
+import contextlib
+import io
 import json
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -17,13 +18,11 @@ from beam_whisper._sources import archives
 from beam_whisper._sources.archives.base import Archive, Item
 from beam_whisper._sources.cells import plain
 from beam_whisper._sources.folders import MEDIA_EXTENSIONS
+from beam_whisper._sources.lines import read_lines
 from beam_whisper._sources.place import Found, Ignored, Place
 from beam_whisper.transcript import Audio, Failure
 
 _MAX_SIDECAR_BYTES = 1_000_000
-_NESTED = re.compile(
-    r"(?:^|/)(?!\._)[^/]*\.(?:7z|parquet|rar|tar(?:\.\w+)?|tgz|zip)\Z", re.IGNORECASE
-)
 _Sidecar = dict[str, Any] | RecordingError
 
 
@@ -44,7 +43,7 @@ def check(place: Place) -> None:
 def read(place: Place) -> Iterator[Found]:
     whole = Audio(place.path, id=ids.recording_id(place.path, place.root))
     files: list[Work] = []  # they wait for the end, since a sidecar may be anywhere
-    sidecars: dict[str, _Sidecar] = {}
+    sidecars: dict[str, dict[str, _Sidecar]] = {suffix: {} for suffix in _READERS}
     has_recordings = False
     try:
         with archives.opened(place.path, place.audio_column) as (archive, entry):
@@ -53,12 +52,13 @@ def read(place: Place) -> Iterator[Found]:
                     yield _failure(whole, item)
                 elif item.columns is not None:
                     yield _work(item, whole, entry, place)
-                elif _suffix(item.name) == "json":
-                    sidecars[f"{place.path}/{item.name}"[:-5]] = _sidecar(archive, item)
+                elif (suffix := _suffix(item.name)) in _READERS:
+                    key = f"{place.path}/{item.name}".rpartition(".")[0]
+                    sidecars[suffix][key] = _READERS[suffix](archive, item)
                     continue
-                elif _suffix(item.name) in MEDIA_EXTENSIONS:
+                elif suffix in MEDIA_EXTENSIONS:
                     files.append(_work(item, whole, entry, place))
-                elif _NESTED.search(item.name):
+                elif suffix in ("7z", "rar") or (suffix and archives.is_archive(item.name)):
                     message = "It is an archive inside an archive. Unpack the outer one first."
                     yield _work(item, whole, entry, place).failure("nested_archive", message)
                 else:
@@ -87,7 +87,7 @@ def _suffix(name: str) -> str:
     return "" if last.startswith("._") or "." not in last else last.rpartition(".")[2].lower()
 
 
-def _sidecar(archive: Archive, item: Item) -> _Sidecar:
+def _json(archive: Archive, item: Item) -> _Sidecar:
     try:
         if item.size > _MAX_SIDECAR_BYTES:
             raise ValueError(f"it has over {_MAX_SIDECAR_BYTES:,} bytes")
@@ -98,19 +98,35 @@ def _sidecar(archive: Archive, item: Item) -> _Sidecar:
     return value if isinstance(value, dict) else {"json": value}
 
 
-def _with_sidecars(files: list[Work], sidecars: dict[str, _Sidecar]) -> Iterator[Found]:
-    unused = set(sidecars)
+def _txt(archive: Archive, item: Item) -> _Sidecar:
+    """A text that cannot be had costs only its column: nothing is erased or joined by it."""
+    if item.size <= _MAX_SIDECAR_BYTES:
+        with contextlib.suppress(RecordingError):
+            lines = read_lines(io.BytesIO(archive.content(item.position)), item.name)
+            return {"txt": "\n".join(line for _, line in lines).strip()}
+    return {}
+
+
+_READERS = {"json": _json, "txt": _txt}
+
+
+def _with_sidecars(files: list[Work], sidecars: dict[str, dict[str, _Sidecar]]) -> Iterator[Found]:
+    unused = {(suffix, key) for suffix in sidecars for key in sidecars[suffix]}
     for work in files:
         folder, _, name = (work.audio.path or "").rpartition("/")
         # The last is WebDataset's rule: a sample's files agree up to their first dot.
-        keys = (f"{folder}/{k}" for k in (name, name.rpartition(".")[0], name.partition(".")[0]))
-        key = next(filter(sidecars.__contains__, keys), "")
-        unused.discard(key)
-        metadata = sidecars.get(key, {})
-        if isinstance(metadata, RecordingError):
-            yield _failure(work.audio, metadata)
-        else:
-            yield replace(work, audio=replace(work.audio, metadata=metadata))
+        keys = [f"{folder}/{k}" for k in (name, name.rpartition(".")[0], name.partition(".")[0])]
+        metadata: dict[str, Any] = {}
+        error = None
+        for suffix, known in sidecars.items():
+            key = next(filter(known.__contains__, keys), "")
+            unused.discard((suffix, key))
+            if isinstance(columns := known.get(key, {}), RecordingError):
+                error = columns
+            else:
+                metadata |= columns
+        audio = replace(work.audio, metadata=metadata)
+        yield _failure(audio, error) if error else replace(work, audio=audio)
     yield from (Ignored() for _ in unused)
 
 

@@ -3,17 +3,22 @@
 import bisect
 import itertools
 import json
+import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 
+from beam_whisper._audio import samples
 from beam_whisper._core.errors import RecordingError
 from beam_whisper._sources.archives.base import PART_BYTES, Archive, Item, check_size
-from beam_whisper._sources.cells import BINARY, parquet_rows, plain_columns
+from beam_whisper._sources.cells import BINARY, holds_samples, parquet_rows, parts_of, plain_columns
+from beam_whisper.transcript import Audio
 
 _BUFFER_BYTES = 2**22
+_WAV_FLOATS = 3  # the coding's number in a header
 
 
 class Parquet(Archive):
@@ -36,7 +41,7 @@ class Parquet(Archive):
     def _items(self) -> Iterator[Item | RecordingError]:
         schema = self._table.schema_arrow
         columns = plain_columns(schema)
-        if "path" in _parts(schema.field(self._column).type):
+        if "path" in parts_of(schema.field(self._column).type):
             columns.append(f"{self._column}.path")
         offsets = itertools.accumulate((g.total_byte_size for g in self._groups), initial=0)
         for group, (first, offset) in enumerate(zip(self._starts[:-1], offsets, strict=False)):
@@ -58,9 +63,7 @@ class Parquet(Archive):
         if row is None:
             raise RecordingError("damaged", "A row before it in its row group cannot be read.")
         self._next = position + 1
-        cell = row.column(0)[0].as_py()
-        content = cell["bytes"] if isinstance(cell, dict) else cell
-        if content is None:
+        if (content := _as_file(row.column(0)[0])) is None:
             message = "The row holds no audio. A table of paths goes after --manifest."
             raise RecordingError("no_audio", message)
         check_size(len(content))
@@ -70,23 +73,52 @@ class Parquet(Archive):
         return self._groups[group].total_byte_size // max(self._groups[group].num_rows, 1)
 
 
+def _as_file(cell: pyarrow.Scalar) -> bytes | None:
+    parts = parts_of(cell.type)
+    if not (parts and cell.is_valid):
+        return cell.as_py()
+    if parts.get("bytes") in BINARY and cell["bytes"].is_valid:
+        return cell["bytes"].as_py()
+    if not (holds_samples(cell.type) and cell["array"].is_valid):
+        return None
+    values = cell["array"].values.to_numpy(zero_copy_only=False)
+    rate = cell["sampling_rate"].as_py()
+    if not (isinstance(rate, int | float) and 1 <= rate < 2**24):
+        raise RecordingError("bad_sample_rate", f"The row's sampling_rate is {rate!r}.")
+    is_nested = values.dtype == object  # a list for each channel, or for each frame
+    return _wav(list(values) if is_nested else values, round(rate))
+
+
+def _wav(values: Any, rate: int) -> bytes:
+    """A row is known by these bytes, so they must never vary. libsndfile would add the time."""
+    chunks = [each.samples for each in samples.chunks(Audio(samples=values), lambda *_: None)]
+    frames = np.concatenate(chunks or [np.zeros((0, 1))], dtype="<f4")
+    channels = frames.shape[1]
+    coding = (_WAV_FLOATS, channels, rate, rate * channels * 4, channels * 4, 32)
+    header = (b"RIFF", 36 + frames.nbytes, b"WAVEfmt ", 16, *coding, b"data", frames.nbytes)
+    return struct.pack("<4sI8sIHHIIHH4sI", *header) + frames.tobytes()
+
+
 def _audio_column(schema: pyarrow.Schema, wanted: str | None) -> str:
-    able = [field.name for field in schema if _parts(field.type).get("bytes", field.type) in BINARY]
+    able = [
+        field.name
+        for field in schema
+        if parts_of(field.type).get("bytes", field.type) in BINARY or holds_samples(field.type)
+    ]
     if wanted in able:
         return str(wanted)
     if not able:
-        problem = "No column holds audio files. A table of paths goes after --manifest."
+        problem = (
+            "No column holds audio files, or an array with its sampling_rate. "
+            "A table of paths goes after --manifest."
+        )
     elif wanted:
-        problem = f"There is no column of audio files named {wanted!r}. Try {_either(able)}."
+        problem = f"There is no column of audio named {wanted!r}. Try {_either(able)}."
     elif len(likely := [name for name in able if name not in _other_media(schema)] or able) == 1:
         return likely[0]
     else:
         problem = f"The audio could be in {_either(likely)}. Choose with --audio_column."
     raise RecordingError("no_audio_column", problem)
-
-
-def _parts(kind: pyarrow.DataType) -> dict[str, pyarrow.DataType]:
-    return {field.name: field.type for field in kind} if pyarrow.types.is_struct(kind) else {}
 
 
 def _other_media(schema: pyarrow.Schema) -> set[str]:

@@ -1,20 +1,32 @@
-"""Tar files, such as WebDataset's shards."""
+"""Tar files, such as WebDataset's shards, plain or compressed."""
 
 import os
 import tarfile
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from beam_whisper._core.errors import RecordingError
+from beam_whisper._sources.archives import compression
 from beam_whisper._sources.archives.base import PART_BYTES, Archive, Item, check_size
 
-_COMPRESSED = (b"\x1f\x8b\x08", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_COMPRESSED_PARTS = 8  # at most, since each is reached by decompressing all that lies before it
 
 
 class Tar(Archive):
+    def __init__(self, file: BinaryIO, audio_column: str | None) -> None:
+        self._stored, self._size = file, file.seek(0, os.SEEK_END)
+        file.seek(0)
+        codec = self._codec(file.read(tarfile.BLOCKSIZE))
+        self._file = compression.decompressed(file, codec) if codec else file
+        self._part_bytes = max(PART_BYTES, self._size // _COMPRESSED_PARTS + 1 if codec else 0)
+
+    @staticmethod
+    def _codec(head: bytes) -> str | None:
+        """By content, since a download may be unpacked on its way and keep its name."""
+        return None if head[257:262] == b"ustar" else compression.codec_of(head)
+
     def _items(self) -> Iterator[Item | RecordingError]:
         """`tarfile`'s own loop keeps every header, and takes a bad one for the end."""
-        if self._block_at(0).startswith(_COMPRESSED):
-            raise RecordingError("unreadable", "The tar file is compressed. Decompress it first.")
         position, closed, damaged = 0, False, False
         while block := self._block_at(position):
             following = position + tarfile.BLOCKSIZE
@@ -31,11 +43,11 @@ class Tar(Archive):
                 else:
                     following, closed, damaged = max(following, tar.offset), False, False
                     if not header.isdir():
-                        yield Item(header.name, position, position // PART_BYTES, header.size)
+                        part = self._stored.tell() // self._part_bytes
+                        yield Item(header.name, position, part, header.size)
             position = following
         if not (closed or damaged):
-            size = self._file.seek(0, os.SEEK_END)
-            yield RecordingError("damaged", f"The tar file is cut off, after {size:,} bytes.")
+            yield RecordingError("damaged", f"The tar file is cut off, after {self._size:,} bytes.")
 
     def _read(self, position: int) -> bytes:
         tar, header = self._header_at(position)
@@ -54,3 +66,9 @@ class Tar(Archive):
         if not (header := tar.next()):
             raise tarfile.ReadError("there is no member here")
         return tar, header
+
+
+class BrotliTar(Tar):
+    @staticmethod
+    def _codec(head: bytes) -> str:
+        return "brotli"  # which has no signature
