@@ -28,7 +28,7 @@ setup(
         "pipelines": ["py.typed"],
     },
     install_requires=[
-        "apache-beam[gcp]>=2.78,<3",
+        "apache-beam[gcp]>=2.79,<3",
         "av>=18",
         "chardet>=7.8,<8",
         "google-crc32c>=1.6",
@@ -59,6 +59,7 @@ setup(
         "tokenizers>=0.21",
         "urllib3>=2.3",
         "transformers>=5",  # for Whisper's text normalisers; needs no torch
+        "watchdog>=7.1",
     ],
     extras_require={
         # Exact pins: beam_whisper/_server/inside runs within these releases.

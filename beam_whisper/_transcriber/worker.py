@@ -63,8 +63,11 @@ def as_audio(element: Any) -> Audio:
         return Audio(os.fspath(element))
     if isinstance(element, bytes | bytearray | memoryview):
         return Audio(data=bytes(element))
+    if isinstance(path := getattr(element, "path", None), str):  # a FileMetadata from Beam's fileio
+        return Audio(path)
     raise TypeError(
-        f"An element must be a path, bytes or an Audio, not {type(element).__name__}. "
+        "An element must be a path, a FileMetadata, bytes or an Audio, "
+        f"not {type(element).__name__}. "
         "For (key, recording) pairs, wrap the handler in KeyedModelHandler."
     )
 
