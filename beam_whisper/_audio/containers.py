@@ -46,15 +46,6 @@ def header_duration(file: BinaryIO, order: Order) -> float | None:
     return None if None in durations else sum(filter(None, durations))
 
 
-def header(file: BinaryIO, order: Order) -> tuple[int, int, float | None]:
-    """The first sound track's sample rate, channels and seconds."""
-    with _open(file, order) as media:
-        if isinstance(media, soundfile.SoundFile):
-            return media.samplerate, media.channels, _duration(media)
-        track = media.streams.audio[0]
-        return track.rate, track.channels, _duration(media)
-
-
 def read(file: BinaryIO, order: Order, warn: Warn) -> Iterator[Chunk]:
     """Yields the audio from the order's offset on."""
     parts = riff.parts(file)

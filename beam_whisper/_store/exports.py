@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 import logging
+import math
 import os
 import posixpath
 import shutil
@@ -26,8 +27,13 @@ from beam_whisper._store.output import Output, encoded_state
 from beam_whisper._store.reading import Scan
 
 _LOG = logging.getLogger(__name__)
-TEXTS, MANIFESTS, AUDIO = ("srt", "vtt", "txt"), ("nemo", "lhotse"), "audio"
-SILENCED = "silenced"  # audio too, but not as it was in its archive
+TEXTS, MANIFESTS, AUDIO = (
+    ("srt", "vtt", "txt"),
+    ("nemo", "lhotse"),
+    "audio",
+)  # the last is a manifest's
+SILENCED = "silenced"  # a whole recording, less its redactions
+CLIPS_FOLDER = "audio"  # beside a manifest
 _NAME = "exports"
 
 
@@ -40,7 +46,9 @@ class Exported:
     min_logprob: float | None = None
     is_beside_source: bool = False
     digest: str = ""
-    basis: str = ""  # of silenced audio: a hash of which audio it is, and what is silenced
+    basis: str = ""  # of audio: a hash of which it is, and of what its record had redacted
+    stretch: list[float] | None = None  # a clip's start and end. None for a whole recording
+    cue_limits: dict[str, Any] = field(default_factory=dict)  # in place of the output's
 
     @classmethod
     def of(cls, kind: str, names: Iterable[str], **more: Any) -> "Exported":
@@ -81,7 +89,7 @@ class Exports:
 
     def render(self, parts: Sequence[Record], made: Exported) -> bytes:
         """Beside its source, a file's spans share one text, in the file's own time."""
-        parts = [sure(part, made.min_logprob) for part in parts]
+        parts = [_sure(part, made.min_logprob) for part in parts]
         whole = parts[0]
         if made.is_beside_source:
             timed = [(part, records.settings_of(part).span_offset) for part in parts]
@@ -90,7 +98,8 @@ class Exports:
                 "segments": sorted(moved, key=lambda segment: segment["start"]),
                 "duration": max(offset + part["duration"] for part, offset in timed),
             }
-        return self._output.render(whole, made.format)
+        limits = replace(self._output.cue_limits, **made.cue_limits)
+        return replace(self._output, cue_limits=limits).render(whole, made.format)
 
     def renamed(self, stems: Mapping[str, str]) -> tuple[str, bytes] | None:
         """The name and content of this list, once records have these new stems."""
@@ -132,10 +141,9 @@ class Exports:
 
     def redact(self, redacted: Callable[[bytes, str], bytes]) -> list[str]:
         """From the records, which are redacted by now. Gives the files that somebody has edited."""
-        left = []
-        for path, made in list(self._files.items()):
-            if made.format != AUDIO and not self._remake(path, made, redacted=redacted):
-                left.append(path)
+        # Manifests come last, so that they lose the lines of the clips that have gone.
+        files = sorted(self._files.items(), key=lambda item: item[1].format in MANIFESTS)
+        left = [path for path, made in files if not self._remake(path, made, redacted=redacted)]
         self.save()
         return left
 
@@ -156,6 +164,8 @@ class Exports:
                 return False
             elif made.format == SILENCED:
                 return self._silence(path, made, is_ours=digest == made.digest)
+            elif made.format == AUDIO:
+                return self._drop_if_telling(path, made, is_ours=digest == made.digest)
             elif digest != made.digest:
                 # Ours all the same if an earlier try was cut off before it could note the hash.
                 parts = self._records(made)
@@ -189,6 +199,19 @@ class Exports:
         _delete(path, self._files.pop(path))
         return True
 
+    def _drop_if_telling(self, path: str, made: Exported, is_ours: bool) -> bool:
+        """A clip stays only while its record shows that nothing in it is redacted."""
+        start, end = made.stretch or (0, math.inf)
+        for record in self._records(made):
+            is_its_audio = not made.basis or silencing.is_same_audio(record, made.basis)
+            if is_its_audio and not any(
+                a < end and start < b for a, b in silencing.silences(record)
+            ):
+                return True
+        if is_ours:
+            _delete(path, self._files.pop(path))
+        return is_ours
+
     def _records(self, made: Exported) -> list[Record]:
         found = filter(None, map(self._output.sound_record, made.recordings.values()))
         return [{"segments": []} | record for record in found]
@@ -199,17 +222,22 @@ class Exports:
         with tempfile.TemporaryFile() as spool, storage.open_file(path) as old:
             with packed(spool, path) as new:
                 for line in gzip.open(old) if path.endswith(".gz") else old:  # noqa: SIM115
-                    fields = json.loads(line)
-                    fields = fields["supervisions"][0] if made.format == "lhotse" else fields
-                    if (stem := made.recordings.get(fields["recording_id"])) is None:
+                    recording, text, audio = _line_facts(json.loads(line), made.format)
+                    if (stem := made.recordings.get(recording)) is None:
                         continue
                     if not only_drops and name != stem:
                         segments = (self._output.sound_record(stem) or {}).get("segments", ())
                         name, texts = stem, {segment["text"] for segment in segments}
-                    if only_drops or fields["text"] in texts:
+                    if only_drops or (text in texts and not self._is_lost_clip(audio, path)):
                         new.write(line)
             self.write(path, spool, made)
         self.save()  # unlike a text, it could not be known again without its hash
+
+    def _is_lost_clip(self, audio: str, manifest: str) -> bool:
+        folder = storage.parent(manifest)
+        path = audio if storage.is_remote(audio) else posixpath.join(folder, audio)
+        is_clip = path.startswith(storage.join(folder, f"{CLIPS_FOLDER}/"))
+        return is_clip and path not in self._files and not storage.stat(path)
 
     def _as_state(self) -> dict[str, Any]:
         paths = {path: asdict(made) for path, made in self._files.items()}
@@ -222,7 +250,7 @@ def path_beside_source(record: Record, kind: str) -> str:
     return ".".join(filter(None, (posixpath.splitext(record["source"])[0], language, kind)))
 
 
-def sure(record: Record, min_logprob: float | None) -> Record:
+def _sure(record: Record, min_logprob: float | None) -> Record:
     """With only the segments that pass. One with no score does not."""
     if min_logprob is None:
         return record
@@ -240,6 +268,15 @@ def packed(file: Any, path: str) -> Iterator[Any]:
         yield compressing
 
 
+def _line_facts(line: dict[str, Any], kind: str) -> tuple[str, str, str]:
+    """Its recording's id, its text and the path of its audio."""
+    if kind == "nemo":
+        return line["recording_id"], line["text"], line["audio_filepath"]
+    [supervision], [source] = line["supervisions"], line["recording"]["sources"]
+    name = supervision["custom"].get("source_id", supervision["recording_id"])
+    return name, supervision["text"], source["source"]
+
+
 def _later(timed: dict[str, Any], seconds: float) -> dict[str, Any]:
     words = (
         {"words": [_later(word, seconds) for word in timed["words"]]} if "words" in timed else {}
@@ -252,7 +289,7 @@ def _delete(path: str, made: Exported) -> None:
     storage.delete(path)
     depth = 0 if made.is_beside_source else next(iter(made.recordings), "").count("/")
     with contextlib.suppress(OSError):
-        for _ in range(depth):
+        for _ in range(min(depth, 1) if made.stretch else depth):
             os.rmdir(path := storage.parent(path))
 
 

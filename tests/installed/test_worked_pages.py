@@ -87,7 +87,7 @@ def test_subtitles_for_an_archive(user):
 def test_a_training_corpus(user):
     (user.home / "shards").mkdir()
     members = [("a.mp3", (SAMPLES / "voicemail.mp3").read_bytes()), ("a.json", b'{"n": 1}')]
-    write_tar(user.home / "shards/00000.tar", members)
+    write_tar(user.home / "shards/00000.tar", [*members, ("a.txt", VOICEMAIL.encode())])
     plan = user.run("beam-whisper transcribe --input 'shards/*.tar' --output out --plan")
     assert "1 recording" in plan.out and not plan.folder.exists()
     result = user.run(
@@ -95,14 +95,20 @@ def test_a_training_corpus(user):
         "--timestamps segment",
         WARM,
     )
-    assert result.record("00000.tar/a.mp3")["metadata"] == {"n": 1}
+    assert result.record("00000.tar/a.mp3")["metadata"] == {"n": 1, "txt": VOICEMAIL}
+    scores = user.run("beam-whisper evaluate out --reference_column txt").out
+    assert float(re.match(r"WER ([\d.]+)% over 21 words", scores)[1]) < 10
 
     user.run("beam-whisper export out --format nemo --to corpus/train.jsonl --min_logprob -0.5")
     lines = json_lines(user.home / "corpus/train.jsonl")
     assert errors(VOICEMAIL, " ".join(line["text"] for line in lines)) <= 2
-    assert soundfile.info(lines[-1]["audio_filepath"]).duration > lines[-1]["offset"]
+    clip = soundfile.info(user.home / "corpus" / lines[-1]["audio_filepath"])
+    assert (clip.duration, clip.samplerate, clip.channels) == (lines[-1]["duration"], 16_000, 1)
 
-    user.run("beam-whisper export out --format lhotse --to corpus/cuts.jsonl.gz --min_logprob -0.5")
+    user.run(
+        "beam-whisper export out --format lhotse --to corpus/cuts.jsonl.gz --max_secs 20 "
+        "--reference_column txt --max_wer 0.2"
+    )
     with gzip.open(user.home / "corpus/cuts.jsonl.gz") as cuts:
         texts = [each["text"] for cut in map(json.loads, cuts) for each in cut["supervisions"]]
     assert texts == [line["text"] for line in lines]

@@ -6,6 +6,7 @@ from beam_whisper._core import record
 from beam_whisper._store.output import Output
 from pipelines._commands.evaluate import command as evaluate_command
 from tests.helpers import transcript
+from tests.outputs import save
 
 
 @pytest.fixture
@@ -64,3 +65,25 @@ def test_quotes_lose_no_reference_and_an_id_cannot_drive_the_terminal(evaluate):
     assert json.loads(evaluate(references, "--json").out)["recordings"] == 3
     shown = evaluate(references).out
     assert "[2Jfour" in shown and "\x1b" not in shown
+
+
+def test_references_come_from_a_column_of_the_records_or_of_the_table(command, tmp_path):
+    def evaluate(*flags):
+        return command(tmp_path, *flags, "--json", main=evaluate_command.main)
+
+    for name, reference in {"a": "One two three four.", r"caf\xe9": "one", "c": " "}.items():
+        save(
+            tmp_path,
+            (0, 1, "One two three."[: len(reference)]),
+            id=name,
+            metadata={"Raw Text": reference},
+        )
+    result = json.loads(evaluate("--reference_column", "raw_text").out)
+    assert (result["recordings"], result["transcripts_without_reference"]) == (2, 1)
+    assert [each["id"] for each in result["worst"]] == ["a"]
+    wrong = evaluate("--reference_column", "txt")
+    assert wrong.status == 2 and "'Raw Text'" in wrong.err
+    for name in ("café", r"caf\xe9"):
+        (table := tmp_path / "list.csv").write_text(f"id,text,gold\n{name},wrong,one\n")
+        result = json.loads(evaluate("--references", table, "--reference_column", "gold").out)
+        assert (result["recordings"], result["wer"]["percent"]) == (1, 0)

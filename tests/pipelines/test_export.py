@@ -1,14 +1,14 @@
-import gzip
-import json
+import os
 import shutil
 import subprocess
 
 import pytest
 import srt
 
-from beam_whisper import Segment, TranscriptWarning
+from beam_whisper._store.exports import Exports
+from beam_whisper._store.output import Output
 from pipelines._commands.export import command as export_command
-from tests.helpers import SAMPLES, json_lines
+from tests.helpers import SAMPLES, VOICEMAIL
 from tests.outputs import save
 from tests.shards import write_tar
 from tests.videos import write_video
@@ -78,34 +78,39 @@ def test_subtitles_follow_a_folder_that_was_moved(export, run, recordings, tmp_p
     assert (moved / "calls/voicemail.en.srt").exists()
 
 
-@pytest.fixture
-def corpus(said):
-    segments = [Segment(n, n + 1, f"s{n}", avg_logprob=p) for n, p in enumerate([-0.1, -2, -0.1])]
-    warning = TranscriptWarning("repetition", "", 2, 2.5)
-    said("a.mp3", *segments, Segment(3, 4, "s3"), warnings=(warning,), settings={"span_offset": 1})
-    said("b.mp3", segments[0], settings={"task": "translate"})
+def test_subtitles_take_limits_of_their_own_and_keep_them_when_made_again(export, said, tmp_path):
+    said("talk.mp4", (0, 9, VOICEMAIL))
+    export(*BESIDE, "--max_line_width", 20, "--max_line_count", 1, "--max_cue_secs", 1.5)
+    text = (tmp_path / "talk.en.srt").read_text()
+    cues = list(srt.parse(text))
+    assert " ".join(cue.content for cue in cues) == VOICEMAIL
+    assert max(len(cue.content) for cue in cues) <= 20
+    assert max((cue.end - cue.start).total_seconds() for cue in cues) <= 1.5
+    Exports(Output(str(tmp_path / "out"))).redact(lambda content, kind: content)
+    assert (tmp_path / "talk.en.srt").read_text() == text
 
 
-def test_nemo_has_the_segments_that_can_be_trusted(export, corpus, tmp_path):
-    export("--format", "nemo", "--to", path := tmp_path / "train.jsonl")
-    assert [line["text"] for line in json_lines(path)] == ["s0", "s1", "s3"]
-    assert "translation" in export("--format", "nemo", "--to", path, "--min_logprob", -0.5).err
-    [line] = json_lines(path)
-    wanted = {"audio_filepath": str(tmp_path / "a.mp3"), "offset": 1, "duration": 1, "text": "s0"}
-    assert line.items() >= wanted.items()
-
-
-def test_lhotse_describes_the_file_and_gets_members_as_files(export, run, tmp_path):
+def test_a_member_has_no_place_beside_it(export, run, tmp_path):
     flac = (SAMPLES / "welcome.flac").read_bytes()
-    run("--input", write_tar(tmp_path / "s.tar", [("a.flac", flac), ("a.json", b'{"n": 1}')]))
-    export("--format", "lhotse", "--to", tmp_path / "corpus")
-    cut = json.loads(gzip.decompress((tmp_path / "corpus/cuts.jsonl.gz").read_bytes()))
-    [source] = cut["recording"]["sources"]
-    assert source["source"] == str(tmp_path / "corpus/audio/s.tar/a.flac")
-    assert (tmp_path / "corpus/audio/s.tar/a.flac").read_bytes() == flac
-    assert cut["start"] + cut["duration"] <= cut["recording"]["duration"]
-    assert cut["supervisions"][0]["custom"]["metadata"] == {"n": 1}
+    run("--input", write_tar(tmp_path / "s.tar", [("a.flac", flac)]))
     assert "inside an archive" in export(*BESIDE, status=3).err
+
+
+def test_names_that_are_not_utf_8_are_found_again(export, run, tmp_path):
+    (folder := tmp_path / "in" / os.fsdecode(b"\xe9t\xe9")).mkdir(parents=True)
+    flac = (SAMPLES / "welcome.flac").read_bytes()
+    (folder / os.fsdecode(b"caf\xe9.flac")).write_bytes(flac)
+    shard = write_tar(
+        folder / os.fsdecode(b"\xfc.tar"), [(os.fsdecode(b"\xe0.flac"), flac + b"\0")]
+    )
+    run("--input", folder.parent, "--input_root", folder.parent)
+    export(*BESIDE)
+    assert (folder / os.fsdecode(b"caf\xe9.en.srt")).exists()
+    result = run("--input", shard, "--input_root", folder.parent)
+    assert result.ids == [r"\xe9t\xe9/\xfc.tar/\xe0.flac", r"\xe9t\xe9/caf\xe9.flac"]
+    for kind in ("audio", "lhotse"):
+        export("--format", kind, "--to", tmp_path / kind)
+        assert len(list(tmp_path.glob(f"{kind}/**/*.flac"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -115,20 +120,14 @@ def test_lhotse_describes_the_file_and_gets_members_as_files(export, run, tmp_pa
         "--format nemo --beside_source",
         "--format srt --to x --beside_source",
         "--format nemo --to x --min_logprob 0.5",
+        "--format lhotse --to cuts.json",
+        "--format srt --to x --min_logprob -1",
         "--format txt --to {out}/transcripts",
     ],
 )
-def test_wrong_usage(words, export, corpus, tmp_path):
+def test_wrong_usage(words, export, said, tmp_path):
+    said("a.mp3", (0, 2, "Hello."))
     export(*words.format(out=tmp_path / "out").split(), status=2)
-
-
-@pytest.mark.slow
-def test_lhotse_loads_the_cuts_and_their_audio(export, corpus, tmp_path):
-    lhotse = pytest.importorskip("lhotse")
-    export("--format", "lhotse", "--to", tmp_path / "cuts.jsonl.gz")
-    cuts = lhotse.load_manifest(tmp_path / "cuts.jsonl.gz")
-    lhotse.validate(cuts, read_data=True)
-    assert [cut.load_audio().shape[1] / cut.sampling_rate for cut in cuts] == [1, 1, 1]
 
 
 @pytest.mark.slow

@@ -83,5 +83,5 @@ def recording_errors() -> Iterator[None]:
 
 
 def _relative(name: str) -> str:
-    parts = printable(name).replace("\\", "/").split("/")
+    parts = printable(name.replace("\\", "/")).split("/")
     return "/".join("__" if part == ".." else part for part in parts if part not in ("", "."))

@@ -17,17 +17,19 @@ With RTTM references, it scores the speakers.
 
 examples:
   %(prog)s out/ --references references.tsv
+  %(prog)s out/ --reference_column txt
   %(prog)s out/ --rttm references/"""
 _UNITS = {"wer": "word", "cer": "character"}
 
 
 @program.with_exit_status
 def main(argv: Sequence[str] | None = None) -> int:
-    usage = "%(prog)s OUT [--references FILE] [--rttm PATH]"
+    usage = "%(prog)s OUT [--references FILE] [--reference_column NAME] [--rttm PATH]"
     parser = parsing.Parser("beam-whisper evaluate", usage, _DESCRIPTION)
     add = parser.add_argument
     add("output", metavar="OUT", help="the --output of a run")
     add("--references", metavar="FILE", help="a table of id or path, and text")
+    add("--reference_column", metavar="NAME", help="of the records' metadata, or of that table")
     add("--rttm", action="extend", nargs="+", default=[], metavar="PATH", help="files or folders")
     add(
         "--collar",
@@ -40,15 +42,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_all(argv)
     program.set_up_logging(verbose=False)
-    table, rttm = arguments.references, arguments.rttm
+    table, column, rttm = arguments.references, arguments.reference_column, arguments.rttm
     if table and table.lower().endswith(".rttm"):
         table, rttm = None, [table, *rttm]
-    if not (table or rttm):
-        raise UsageError("Give --references to score the words, or --rttm to score the speakers.")
+    if not (table or column or rttm):
+        raise UsageError(
+            "Give --references or --reference_column to score the words, or --rttm for speakers."
+        )
     if not 0 <= arguments.collar < math.inf:
         raise UsageError("--collar must be 0 seconds or more.")
-    result = evaluate(arguments.output, table, arguments.worst) if table else {}
-    lines = _lines(result) if table else []
+    result = evaluate(arguments.output, table, column, arguments.worst) if table or column else {}
+    lines = _lines(result) if result else []
     if rttm:
         from pipelines._commands.evaluate import speakers  # slow to import
 
@@ -60,22 +64,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return program.DONE
 
 
-def evaluate(folder: str, table: str, worst: int = 10) -> dict[str, Any]:
+def evaluate(folder: str, table: str | None, column: str | None, worst: int = 10) -> dict[str, Any]:
+    """The references are in `table`, or with none in the records' own metadata."""
     from beam_whisper._core.storage import location
-    from beam_whisper._store.output import Output
+    from beam_whisper._store.reading import Scan, existing
     from pipelines._commands.evaluate import references, scoring
 
-    output = Output(location(folder))
-    finder = references.Finder(output)
-    if not len(finder):
-        raise UsageError(f"{folder} holds no transcripts. Give the --output of a run.")
+    finder, missing = references.Finder(existing(folder)), list[str]()
+    if table:
+        pairs = references.from_table(location(table), column, finder, missing)
+    else:
+        pairs = references.from_metadata(Scan(folder), column or "")
     scored: dict[str, tuple[str, scoring.Errors]] = {}
-    missing = []
-    for reference in references.read(location(table)):
-        stem = finder.stem_of(reference)
-        if not (record := stem and output.sound_record(stem)):
-            missing.append(reference.names[0])
-            continue
+    for record, reference in pairs:
         if record["id"] in scored:
             raise UsageError(f"{table} has two references for {record['id']}.")
         translated = record["settings"].get("task") == "translate"

@@ -1,9 +1,11 @@
 """Error rates: jiwer's counts, after Whisper's normalisers."""
 
+import collections
 import functools
+import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 import jiwer
@@ -51,6 +53,33 @@ def compare(reference: str, text: str, language: str | None) -> Errors:
         return Errors(len(expected), 0, len(expected), len(got))
     counts = jiwer.process_words(" ".join(expected), " ".join(got))
     return Errors(len(expected), counts.substitutions, counts.deletions, counts.insertions)
+
+
+def compare_segments(reference: str, texts: Sequence[str], language: str | None) -> list[Errors]:
+    """Aligns all the texts with the one reference, and gives each its own errors.
+
+    Words that are missing between two texts count against both: either's audio may hold them.
+    """
+    characters = by_characters(reference, language)
+    expected, *said = (units(side, language, characters) for side in (reference, *texts))
+    owners = [number for number, words in enumerate(said) for _ in words]
+    if not (expected and owners):
+        return [Errors(len(expected), 0, len(expected), len(words)) for words in said]
+    counts = [collections.Counter[str]() for _ in texts]
+    aligned = jiwer.process_words(" ".join(expected), " ".join(itertools.chain(*said)))
+    for chunk in aligned.alignments[0]:
+        at = chunk.hyp_start_idx
+        if chunk.type == "delete":
+            for number in set(owners[max(at - 1, 0) : at + 1]):
+                counts[number]["delete"] += chunk.ref_end_idx - chunk.ref_start_idx
+        for number in owners[at : chunk.hyp_end_idx]:
+            counts[number][chunk.type] += 1
+    return [
+        Errors(
+            c["equal"] + c["substitute"] + c["delete"], c["substitute"], c["delete"], c["insert"]
+        )
+        for c in counts
+    ]
 
 
 def units(text: str, language: str | None, characters: bool = False) -> list[str]:

@@ -1,6 +1,7 @@
 """Subtitles and texts, in a folder or beside each source under the name that players load."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from beam_whisper import _sinks
 from beam_whisper._core import ids, storage
@@ -15,13 +16,10 @@ _ROUGH = "with rough times. Transcribe again with --timestamps word, which only 
 
 
 def write(
-    found: Iterable[Record],
-    kind: str,
-    folder: str | None,
-    min_logprob: float | None,
-    destination: Destination,
+    found: Iterable[Record], how: Exported, folder: str | None, destination: Destination
 ) -> None:
     """With no folder, beside the sources."""
+    kind = how.format
     spoken = _with_speech(found, kind, destination)
     files: Iterable[tuple[str, list[Record]]]
     if folder:
@@ -29,8 +27,8 @@ def write(
     else:
         files = _beside_sources(spoken, kind, destination)
     for path, parts in files:
-        names = (part["id"] for part in parts)
-        made = Exported.of(kind, names, min_logprob=min_logprob, is_beside_source=not folder)
+        stems = {part["id"]: ids.file_stem(part["id"]) for part in parts}
+        made = replace(how, recordings=stems, is_beside_source=not folder)
         destination.write(path, destination.exports.render(parts, made), made)
 
 
