@@ -13,25 +13,27 @@ from beam_whisper._core.errors import UsageError
 
 _BREAKS = regex.compile(r"[\s\p{Pd}]+")
 _SENTENCE_MARKS = "\"'.,;:!?…¿¡«»“”。、，！？「」"
+_BEGINNING = regex.compile(r"(?<=\w'?)\*$")  # f*** is a word as it stands
 _SPACED_LETTER = rf"[^\W{strings.UNSPACED}]"
 
 
 class Phrase:
     def __init__(self, typed: str) -> None:
-        pieces = (
-            "".join(run)
-            for word in _BREAKS.split(_folded(typed))
-            for unspaced, letters in itertools.groupby(word, strings.is_unspaced)
-            for run in (letters if unspaced else [letters])
-        )
-        self._words = list(filter(None, (piece.strip(_SENTENCE_MARKS) for piece in pieces)))
+        self._words: list[str] = []
+        patterns: list[str] = []
+        for word in _BREAKS.split(_folded(typed)):
+            word, is_beginning = _BEGINNING.subn("", word.strip(_SENTENCE_MARKS))
+            self._words += (pieces := _pieces(word))
+            patterns += map(regex.escape, pieces)
+            if is_beginning:
+                patterns[-1] += rf"(?:'?{_SPACED_LETTER})*"
         if not self._words:
             raise UsageError("Give the words to search for.")
         # Where a script has no spaces, a word may start at any character.
         edges = [not strings.is_unspaced(word) for word in self._words]
-        pattern = f"(?<!{_SPACED_LETTER})" * edges[0] + regex.escape(self._words[0])
-        for word, spaced in zip(self._words[1:], itertools.pairwise(edges), strict=True):
-            pattern += rf"[\s\p{{P}}]{'+' if all(spaced) else '*'}{regex.escape(word)}"
+        pattern = f"(?<!{_SPACED_LETTER})" * edges[0] + patterns[0]
+        for word, spaced in zip(patterns[1:], itertools.pairwise(edges), strict=True):
+            pattern += rf"[\s\p{{P}}]{'+' if all(spaced) else '*'}{word}"
         self._pattern = regex.compile(pattern + f"(?!{_SPACED_LETTER})" * edges[-1])
 
     def may_be_in(self, record: bytes) -> bool:
@@ -58,6 +60,16 @@ class Phrase:
         for first, last in dict.fromkeys(spans):
             line = strings.join(segment["text"] for segment in segments[first : last + 1])
             yield segments[first]["start"], " ".join(line.split())
+
+
+def _pieces(word: str) -> list[str]:
+    """Each character of a script with no spaces is one."""
+    pieces = (
+        "".join(run).strip(_SENTENCE_MARKS)
+        for unspaced, letters in itertools.groupby(word, strings.is_unspaced)
+        for run in (letters if unspaced else [letters])
+    )
+    return list(filter(None, pieces))
 
 
 def _folded(text: str) -> str:

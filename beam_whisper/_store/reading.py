@@ -58,7 +58,7 @@ class Scan:
         moved = {stem: e.source for stem, e in entries if e.source not in (None, e.first_source)}
         for stem, content in self._contents(sorted(self._etags)):
             if record := self._decoded(stem, content):
-                yield record | {"source": ids.on_disk(moved.get(stem, record["source"]))}
+                yield record | {"source": ids.on_disk(moved.get(stem) or record["source"])}
 
     def quickly(self, wanted: Callable[[bytes], bool] = bool) -> Iterator[Record]:
         """Each record whose JSON is `wanted`, in no order, and checked only as far as needed."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_whisper._core.errors import JobError, UsageError
+from beam_whisper._core.ids import printable
 from beam_whisper._sinks.bigquery import full_name
 from beam_whisper._sources.rows import column_key
 from beam_whisper._store import bigquery, erase, moves, settings
@@ -52,7 +53,7 @@ def _parser() -> parsing.Parser:
     parser = parsing.Parser("beam-whisper erase", usage, _DESCRIPTION)
     parser.add_argument("output", metavar="OUT", help="the output folder of a run")
     choose = parser.add_mutually_exclusive_group(required=True).add_argument
-    choose("--id", action="extend", nargs="+", help="as in the records")
+    choose("--id", action="extend", nargs="+", type=printable, help="as in the records")
     choose(
         "--where",
         action="append",

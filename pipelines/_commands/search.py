@@ -8,10 +8,12 @@ from pipelines._cli import parsing, program
 
 _DESCRIPTION = """\
 Finds whole words, in this order, in any letter case, and across punctuation and the ends of
-segments. Prints the id, the time and the line of each match, with tabs between them.
+segments. A star ends a word's beginning. Prints the id, the time and the line of each match,
+with tabs between them.
 
-example:
-  %(prog)s out/ cancel my subscription"""
+examples:
+  %(prog)s out/ cancel my subscription
+  %(prog)s out/ 'libr*' card"""
 
 
 @program.with_exit_status
