@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import av
 import soundfile
 
-from beam_whisper._audio import joined, playback, resampling, tracks
+from beam_whisper._audio import playback, resampling, riff, tracks
 from beam_whisper._audio.frames import TRUNCATED, Chunk, Warn
 from beam_whisper._audio.messages import Order
 from beam_whisper._audio.truncation import is_cut_short
@@ -42,13 +42,13 @@ _BLOCK_FRAMES = 2**15
 
 
 def header_duration(file: BinaryIO, order: Order) -> float | None:
-    durations = [_part_duration(part, order) for part in joined.parts(file)]
+    durations = [_part_duration(part, order) for part in riff.parts(file)]
     return None if None in durations else sum(filter(None, durations))
 
 
 def read(file: BinaryIO, order: Order, warn: Warn) -> Iterator[Chunk]:
     """Yields the audio from the order's offset on."""
-    parts = joined.parts(file)
+    parts = riff.parts(file)
     offset = order.audio.offset
     for part in parts:
         if offset and part is not parts[-1]:

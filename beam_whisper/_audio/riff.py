@@ -49,25 +49,25 @@ def parts(file: BinaryIO) -> list[BinaryIO]:
                 corrections = dict(zip(data.size_field, stated, strict=True))
         if (start, end) == (0, size) and not corrections:
             break
-        found.append(cast(BinaryIO, Part(file, start, end, corrections)))
+        found.append(cast(BinaryIO, _Part(file, start, end, corrections)))
         start = end
     return found or [file]
 
 
 def _find_data(file: BinaryIO, start: int) -> _Data | None:
-    head = read_at(file, start, 12)
+    head = _read(file, start, 12)
     if not _HEADER.match(head):
         return None
     order, name = _FORMATS[head[:4]]
     at = start + 12
     for _ in range(_MAX_CHUNKS):
-        chunk = read_at(file, at, 8)
+        chunk = _read(file, at, 8)
         if len(chunk) < 8:
             break
         if chunk[:4] == name:
             wide = range(start + _RF64_DATA_SIZE, start + _RF64_DATA_SIZE + 8)
             field = wide if head[:4] == b"RF64" else range(at + 4, at + 8)
-            size = int.from_bytes(read_at(file, field.start, len(field)), order)
+            size = int.from_bytes(_read(file, field.start, len(field)), order)
             return _Data(at + 8, size, field, order)
         at += 8 + (int.from_bytes(chunk[4:], order) + 1) // 2 * 2
     return None
@@ -78,7 +78,7 @@ def _end_of_chunks(file: BinaryIO, at: int, size: int, order: _Order) -> int | N
     for _ in range(_MAX_CHUNKS):
         if at > size:
             return None
-        head = read_at(file, at, 13)
+        head = _read(file, at, 13)
         if head[:1] == b"\0":  # pads a chunk of odd size, though some writers leave it out
             at, head = at + 1, head[1:]
         if _HEADER.match(head):
@@ -96,18 +96,18 @@ def _end_of_chunks(file: BinaryIO, at: int, size: int, order: _Order) -> int | N
 def _next_header(file: BinaryIO, start: int, size: int) -> int:
     """Where the next joined file begins, or else this one's size."""
     for at in range(start, min(size, start + _SEARCH_BYTES), _SEARCH_STEP):
-        block = read_at(file, at, _SEARCH_STEP + 12)
+        block = _read(file, at, _SEARCH_STEP + 12)
         if (b"WAVE" in block or b"AIF" in block) and (header := _HEADER.search(block)):
             return at + header.start()
     return size
 
 
-def read_at(file: BinaryIO, start: int, count: int) -> bytes:
+def _read(file: BinaryIO, start: int, count: int) -> bytes:
     file.seek(start)
     return file.read(count)
 
 
-class Part(io.RawIOBase):
+class _Part(io.RawIOBase):
     """A range of a file's bytes. `corrections` replace some, by their places in the whole."""
 
     def __init__(self, file: BinaryIO, start: int, end: int, corrections: dict[int, int]) -> None:
@@ -130,7 +130,7 @@ class Part(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         at = self._start + self._position
         count = max(0, min(len(buffer), self._size - self._position))
-        content = bytearray(read_at(self._file, at, count))
+        content = bytearray(_read(self._file, at, count))
         for place, byte in self._corrections.items():
             if at <= place < at + len(content):
                 content[place - at] = byte

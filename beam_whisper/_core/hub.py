@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def download(repository: str, files: Sequence[str], revision: str | None = None) -> Path:
+def download(
+    repository: str, files: Sequence[str], revision: str | None = None, token: str | None = None
+) -> Path:
     """The cache's folder with these files or patterns. Raises `OSError`.
 
     Files that are named outright need no network once they are there.
@@ -17,7 +19,11 @@ def download(repository: str, files: Sequence[str], revision: str | None = None)
     # The process may be a user's own program, so the opt-out lasts only for this call.
     was_off, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        folder = Path(hub.snapshot_download(repository, revision=revision, allow_patterns=[*files]))
+        folder = Path(
+            hub.snapshot_download(
+                repository, revision=revision, allow_patterns=[*files], token=token
+            )
+        )
     except Exception as error:  # the client and its HTTP library each have errors of their own
         raise OSError(str(error)) from error
     finally:

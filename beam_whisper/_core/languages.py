@@ -68,6 +68,10 @@ def language_code(name: str) -> str:
     raise UsageError(f"Whisper has no language {name!r}. {hint}")
 
 
+def language_name(code: str) -> str:
+    return LANGUAGES[code].replace("_", " ").title()
+
+
 def tags(names: str) -> str:
     """One spelling for a list of languages: codes in order, and for Chinese its script."""
     found = set()

@@ -1,6 +1,7 @@
 """What can be known about a model without a server or the network."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,12 @@ FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
 )
-_ENGLISH_ONLY_VOCABULARY = 51_864
+CONFIGS = ("config.json", "params.json")  # Hugging Face's format, and Mistral's
 _SHORT_NAME = re.compile(
     r"(?:whisper-)?((?:tiny|base|small|medium)(?:\.en)?|large(?:-v[123]|-v3-turbo)?|turbo)"
 )
 _ALIASES = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}  # as in openai's
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_WEIGHTS = ("consolidated.safetensors", "model.safetensors", "pytorch_model.bin")
 
 
 def full_name(model: str) -> str:
@@ -39,11 +40,7 @@ def problem_with(model: str) -> str | None:
         return f"There is no model folder {model}." if model.startswith(("/", ".", "~")) else None
     if _has(folder, "model.bin") and _missing_weights(folder):
         return f"{model} is in faster-whisper's format. Give the model that it was converted from."
-    lacks = [] if _has(folder, "config.json") else ["config.json"]
-    if not (_has(folder, "preprocessor_config.json") or _has(folder, "processor_config.json")):
-        lacks.append("preprocessor_config.json")
-    if not (_has(folder, "tokenizer.json") or _has(folder, "vocab.json", "merges.txt")):
-        lacks.append("a tokenizer (tokenizer.json and tokenizer_config.json)")
+    lacks = _missing_beside_weights(folder)
     hint = " Those of the model that it was trained from will do." if lacks else ""
     if weights := _missing_weights(folder):
         lacks, hint = [*lacks, *weights], ""
@@ -54,6 +51,18 @@ def _has(folder: Path, *names: str) -> bool:
     return all((folder / name).exists() for name in names)
 
 
+def _missing_beside_weights(folder: Path) -> list[str]:
+    if _has(folder, "params.json"):
+        return [] if _has(folder, "tekken.json") else ["tekken.json"]
+    lacks = [] if _has(folder, "config.json") else ["config.json"]
+    if not (_has(folder, "preprocessor_config.json") or _has(folder, "processor_config.json")):
+        lacks.append("preprocessor_config.json")
+    tokenizers = (["tokenizer.json"], ["vocab.json", "merges.txt"], ["tekken.json"])
+    if not (any(_has(folder, *names) for names in tokenizers) or any(folder.glob("*.model"))):
+        lacks.append("a tokenizer (tokenizer.json and tokenizer_config.json)")
+    return lacks
+
+
 def _missing_weights(folder: Path) -> list[str]:
     for name in _WEIGHTS:
         if _has(folder, name):
@@ -61,7 +70,7 @@ def _missing_weights(folder: Path) -> list[str]:
         if _has(folder, index := f"{name}.index.json"):
             shards = set(_json(folder / index).get("weight_map", {}).values())
             return sorted(shard for shard in shards if not _has(folder, shard))
-    return [] if any(folder.glob("*.safetensors")) else [f"weights ({' or '.join(_WEIGHTS)})"]
+    return [] if any(folder.glob("*.safetensors")) else [f"weights ({' or '.join(_WEIGHTS[1:])})"]
 
 
 def _json(path: Path) -> dict[str, Any]:
@@ -73,20 +82,27 @@ def _json(path: Path) -> dict[str, Any]:
 
 def folder_on_disk(model: str) -> Path | None:
     """The model's own folder, or its place in the Hugging Face cache if it is all there."""
-    model = full_name(model)
-    if Path(model).is_dir():
-        return Path(model)
-    from huggingface_hub import try_to_load_from_cache  # slow to import
+    folder = _folder(model)
+    if folder is None or folder == Path(model):
+        return folder
+    if _missing_weights(folder) or _missing_beside_weights(folder):
+        return None
+    # A Whisper's generation_config.json has the aligner's heads and the tokens to suppress.
+    is_whisper = _json(folder / "config.json").get("model_type") == "whisper"
+    return folder if not is_whisper or _has(folder, *set(FILES) - set(_WEIGHTS)) else None
 
+
+def _folder(model: str) -> Path | None:
+    model = full_name(model)
+    if os.path.isdir(model):
+        return Path(model)
     try:
-        config = try_to_load_from_cache(model, "config.json")
-    except ValueError:  # not a valid hub name
+        from huggingface_hub import try_to_load_from_cache  # slow to import
+
+        configs = [try_to_load_from_cache(model, name) for name in CONFIGS]
+    except (ImportError, ValueError):  # deploy.py runs with no packages; not a valid hub name
         return None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    beside_weights = (name for name in FILES if name not in _WEIGHTS)
-    return folder if _has(folder, *beside_weights) and not _missing_weights(folder) else None
+    return next((Path(config).parent for config in configs if isinstance(config, str)), None)
 
 
 def without_float32_copy(model: str, place: Path) -> str:
@@ -102,19 +118,9 @@ def without_float32_copy(model: str, place: Path) -> str:
 
 
 def config_on_disk(model: str) -> dict[str, Any]:
-    folder = folder_on_disk(model)
-    return _json(folder / "config.json") if folder else {}
-
-
-def is_english_only(model: str) -> bool:
-    return (
-        model.rstrip("/").lower().endswith(".en")
-        or config_on_disk(model).get("vocab_size") == _ENGLISH_ONLY_VOCABULARY
-    )
-
-
-def is_turbo(model: str) -> bool:
-    name = Path(full_name(model)).name.lower()
-    config = config_on_disk(model)
-    shape = (config.get("encoder_layers"), config.get("decoder_layers"))
-    return ("whisper" in name and "turbo" in name) or shape == (32, 4)
+    """Even if the weights are still to be downloaded."""
+    folder = _folder(model)
+    if folder is None:
+        return {}
+    is_voxtral = "whisper_model_args" in (_json(folder / "params.json").get("multimodal") or {})
+    return _json(folder / "config.json") or ({"model_type": "voxtral"} if is_voxtral else {})

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from beam_whisper._core import ids, models, pinned
+from beam_whisper._core import families, ids, pinned
 from beam_whisper._core.errors import UsageError
-from beam_whisper._core.languages import tags
+from beam_whisper._core.languages import codes, tags
 from beam_whisper._core.speakers import parse_channel_names, parse_count, parse_model
+from beam_whisper._core.units import WINDOW_SECONDS
 from beam_whisper.transcript import Audio
 
 TIMESTAMPS = ("window", "segment", "word")  # from coarse to fine
@@ -194,11 +195,20 @@ class Settings:
         settings._check_together(model)
         return settings
 
+    @property
+    def suits_any_model(self) -> bool:
+        return self.language in (None, "en") and self.task == "transcribe" and not self.prompt
+
+    def problem_for(self, model: str, family: families.Family) -> str | None:
+        if self.pack_short_clips and family.window_seconds < WINDOW_SECONDS:
+            return f"{model} takes {family.window_seconds} s at most, so clips cannot be packed."
+        return family.problem_with(model, codes(self.language), self.task, self.prompt)
+
     def _check_together(self, model: str) -> None:
-        if self.language not in (None, "en") and models.is_english_only(model):
-            raise UsageError(f"{model} knows only English, not {self.language!r}.")
-        if self.task == "translate" and (models.is_turbo(model) or models.is_english_only(model)):
-            raise UsageError(f"{model} cannot translate. Use, say, openai/whisper-large-v3.")
+        """A model that this machine knows nothing of is checked later, by `ServerConfig.check`."""
+        family = None if self.suits_any_model else families.of(model)
+        if problem := family and self.problem_for(model, family):
+            raise UsageError(problem)
         if self.pack_short_clips and (self.task != "transcribe" or not self.detect_speech):
             raise UsageError("Packing needs speech detection, and cannot be used to translate.")
 

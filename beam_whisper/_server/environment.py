@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from beam_whisper._core import telemetry
+from beam_whisper._core import families, telemetry
 from beam_whisper._server.flags import SECRET_FLAGS
 from beam_whisper._server.hardware import Hardware
 from beam_whisper._server.protocol import THREADS_VARIABLE
@@ -29,6 +29,8 @@ def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> d
     }
     if not hardware.gpus:
         defaults |= _cpu_environment(hardware)
+        if not families.is_whisper(str(flags["model"])):
+            defaults["BEAM_WHISPER_OTHER_MODEL"] = "1"  # for inside/site/sitecustomize.py
         if flags.get("enforce-eager", False) is not False:
             # vLLM would still compile its sampler, which takes 17 s and a C++ compiler.
             defaults["TORCHDYNAMO_DISABLE"] = "1"

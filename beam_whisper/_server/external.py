@@ -1,16 +1,17 @@
 """A server that someone else runs. It cannot be restarted, only waited for."""
 
+import contextlib
 import os
 import threading
 import time
 from urllib.parse import urlsplit
 
-from beam_whisper._core import models
+from beam_whisper._core import families, models
 from beam_whisper._core.errors import JobError, UsageError
 from beam_whisper._core.progress import Progress
 from beam_whisper._server import warm_up, wire
 from beam_whisper._server.protocol import Endpoint
-from beam_whisper._server.transport import Refused, Transient
+from beam_whisper._server.transport import Refused, Transient, call
 
 _FIRST_CONTACT_SECONDS = 5
 _COMEBACK_SECONDS = 90  # time for its owner to restart it
@@ -72,6 +73,19 @@ class ExternalServer:
                 self._progress.report(server="ready")
                 self._checked = True
         return self._endpoint
+
+    def family(self) -> families.Family:
+        """By its name, by the name that the server loaded it from, or by what it can answer."""
+        if family := families.of(self.model):
+            return family
+        endpoint = self.endpoint()
+        with contextlib.suppress(Transient, Refused, ValueError, LookupError, TypeError):
+            listed = call(endpoint, "GET", "/v1/models", timeout=30).json()["data"]
+            [root] = [each["root"] for each in listed if each["id"] == self.served_name]
+            if family := root and families.of(root):
+                return family
+        is_whisper = warm_up.gives_segments(endpoint, self.served_name)
+        return families.WHISPER if is_whisper else families.UNKNOWN
 
     def has_died(self, endpoint: Endpoint) -> bool:
         """Asked after a failed request. Returns once the server is back."""

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from beam_whisper._core import models
+from beam_whisper._core import families, models
 from beam_whisper._server.hardware import Hardware
 from beam_whisper._server.protocol import EXTENSION, SCHEDULER
 
@@ -58,6 +58,8 @@ def server_flags(
         "scheduler-cls": SCHEDULER,
     }
     tuned = _gpu_flags(user_flags, hardware) if hardware.gpus else _cpu_flags(model, hardware)
+    if not families.is_whisper(model):
+        tuned |= _family_flags(families.of(model) or families.UNKNOWN)
     if "gpu-memory-utilization" in user_flags:
         tuned.pop("kv-cache-memory-bytes", None)
     if any(name.startswith("compilation-config") for name in user_flags):
@@ -83,6 +85,14 @@ def command(flags: Mapping[str, Any], hardware: Hardware) -> list[str]:
     return words
 
 
+def _family_flags(family: families.Family) -> dict[str, Any]:
+    return {
+        "max-model-len": family.context_tokens or "auto",  # as much as the cache holds
+        "limit-mm-per-prompt": {"audio": 1, "image": 0, "video": 0},
+        "mm-processor-cache-gb": 0,  # it would fill 4 GB with windows that never come again
+    }
+
+
 def _gpu_flags(user_flags: Mapping[str, Any], hardware: Hardware) -> dict[str, Any]:
     flags: dict[str, Any] = {
         "max-num-seqs": _GPU_WINDOWS,
@@ -92,7 +102,7 @@ def _gpu_flags(user_flags: Mapping[str, Any], hardware: Hardware) -> dict[str, A
     }
     if str(user_flags.get("kv-cache-dtype")).startswith("fp8") and "CUDA_HOME" not in os.environ:
         flags["attention-backend"] = "TRITON_ATTN"  # vLLM's choice would need CUDA's compiler
-    # Every Whisper fits one GPU, so copies scale better than shards.
+    # Speech models fit one GPU, so copies scale better than shards.
     if hardware.gpus > 1 and not _PARALLEL_FLAGS & user_flags.keys():
         flags["data-parallel-size"] = hardware.gpus
     # Else each copy gets a second process, and 400 MiB of /dev/shm for talking to it. A container

@@ -2,11 +2,13 @@
 
 import importlib.metadata
 import importlib.util
+import re
 
+from beam_whisper._core import families
 from beam_whisper._core.errors import JobError
 
 # `inside/` uses vLLM's private names. These are the releases of setup.py's extras.
-SUPPORTED = ("0.32", "0.35")
+SUPPORTED = ("0.32", "0.36")
 
 
 def require_vllm() -> None:
@@ -15,6 +17,19 @@ def require_vllm() -> None:
             "vLLM is not installed. Install beam-whisper with the `cpu` or `gpu` extra, "
             "or give the URL of a running server (--server_url)."
         )
+
+
+def too_old_for(model: str) -> str | None:
+    """What to tell the user, if the installed vLLM does not have this model's family."""
+    family = families.of(model) or families.UNKNOWN
+    for build in _builds()[:1]:
+        if tuple(map(int, re.findall(r"\d+", build.version)[:2])) < family.first_vllm:
+            return (
+                f"{model} needs vLLM {'.'.join(map(str, family.first_vllm))} or later, and this is "
+                f"{build.name} {build.version}. Use a GPU with the `gpu` extra, a running server "
+                "(--server_url), or another model."
+            )
+    return None
 
 
 def is_cpu_build() -> bool:

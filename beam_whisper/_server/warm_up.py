@@ -7,7 +7,7 @@ from pathlib import Path
 
 import soundfile
 
-from beam_whisper._core import models
+from beam_whisper._core import families
 from beam_whisper._core.strings import loops
 from beam_whisper._server import installation, wire
 from beam_whisper._server.protocol import Endpoint, Request
@@ -22,9 +22,10 @@ _ADVICE = "This points to a broken set-up: try another dtype, or enforce-eager."
 @functools.cache
 def request(model: str) -> Request:
     pcm = soundfile.read(_CLIP, dtype="int16")[0].tobytes()
-    # A model for another language may refuse English, so it is left to choose.
-    english = _KNOWS_ENGLISH.match(model) or models.is_english_only(model)
-    return Request(pcm, max_tokens=64, language="en" if english else None)
+    # A Whisper that was tuned for another language is left to choose. Others may need to be told.
+    names_it = (families.of(model) or families.UNKNOWN).detection is families.Detection.NAMES
+    is_told = _KNOWS_ENGLISH.match(model) or not names_it
+    return Request(pcm, max_tokens=64, language="en" if is_told else None)
 
 
 def check_own_server(endpoint: Endpoint, model: str) -> str | None:
@@ -38,7 +39,7 @@ def check_own_server(endpoint: Endpoint, model: str) -> str | None:
         # vLLM only logs a plugin that fails, and would serve on without it.
         if (routes := wire.our_routes(endpoint)) is None:
             return installation.missing_plugin()
-        if routes["decoding"]:  # only Whisper has it
+        if routes["decoding"]:
             aligned_too = replace(request(model), stretches=())
             text = wire.ask_our_route(endpoint, aligned_too, timeout=600).text or ""
     except (Transient, Refused) as error:
@@ -58,6 +59,16 @@ def check_external_server(endpoint: Endpoint, model: str) -> str | None:
     except (Transient, Refused):
         return None
     return _nonsense(text) if _is_garbage(text) else None
+
+
+def gives_segments(endpoint: Endpoint, model: str) -> bool:
+    """vLLM refuses `verbose_json` for any model but Whisper. A passing fault is no refusal."""
+    form = {"model": model, "response_format": "verbose_json", "max_completion_tokens": 64}
+    try:
+        wire.post_audio(endpoint, "transcriptions", request(model).pcm, form, timeout=120)
+    except (Transient, Refused) as error:
+        return error.status != 400
+    return True
 
 
 def _is_garbage(text: str) -> bool:

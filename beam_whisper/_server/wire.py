@@ -86,10 +86,8 @@ def ask_for_voices(endpoint: Endpoint, pcm: bytes, timeout: float) -> Pieces:
 
 def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: float) -> Reply:
     """Words come from `json` alone: `verbose_json` drops those after its last timestamp."""
-    wav = io.BytesIO()
-    soundfile.write(wav, np.frombuffer(request.pcm, np.int16), SAMPLE_RATE, format="WAV")
     prompt = (request.prompt or "").encode()[-_MAX_STOCK_PROMPT_BYTES:].decode(errors="ignore")
-    form = {
+    form: dict[str, Any] = {
         "model": model,
         "response_format": "verbose_json" if request.identify else "json",
         "language": request.language,
@@ -99,14 +97,27 @@ def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: f
         "max_completion_tokens": 4 if request.identify else request.max_tokens,
     }
     translating = request.task == "translate" and not request.identify
-    path = "/v1/audio/translations" if translating else "/v1/audio/transcriptions"
-    files = {"file": ("window.wav", wav.getvalue(), "audio/wav")}
-    body = _json_with(call(endpoint, "POST", path, timeout, data=form, files=files), "text", str)
+    if translating:
+        form["to_language"] = "en"
+    elif not request.temperature:
+        # At 0, vLLM 0.36 tries up to five more temperatures, on top of ours. This is greedy too.
+        form |= {"temperature": 0.01, "top_k": 1}
+    route = "translations" if translating else "transcriptions"
+    body = _json_with(post_audio(endpoint, route, request.pcm, form, timeout), "text", str)
     if request.identify:
         return Reply(language=body.get("language"))
     # This route does not say why it stopped, so the tokens are estimated.
     tokens = max(len(re.findall(r"\w+|\S", body["text"])), len(body["text"].encode()) / 4.5)
     return Reply(body["text"], hit_limit=tokens >= 0.85 * request.max_tokens)
+
+
+def post_audio(
+    endpoint: Endpoint, route: str, pcm: bytes, form: dict[str, Any], timeout: float
+) -> requests.Response:
+    wav = io.BytesIO()
+    soundfile.write(wav, np.frombuffer(pcm, np.int16), SAMPLE_RATE, format="WAV")
+    files = {"file": ("window.wav", wav.getvalue(), "audio/wav")}
+    return call(endpoint, "POST", f"/v1/audio/{route}", timeout, data=form, files=files)
 
 
 def _json_with(response: requests.Response, field: str, kind: type) -> dict[str, Any]:

@@ -7,14 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from beam_whisper._core import strings
+from beam_whisper._core.errors import RecordingError
+from beam_whisper._core.languages import language_name
 from beam_whisper._core.settings import Settings
 from beam_whisper._core.turns import mean_logprob
 from beam_whisper._transcriber import script, text
+from beam_whisper._transcriber.language import NOT_KNOWN
 from beam_whisper._transcriber.segments import Phrase
 from beam_whisper.transcript import Audio, Segment, Transcript, TranscriptWarning, Word
 
 _Timed = TypeVar("_Timed", Segment, Word, TranscriptWarning)
 _TOUCHING_SECONDS = 1.0
+_UNKNOWN_LANGUAGES = {message: code for code, message in NOT_KNOWN.items()}
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,12 @@ def transcript(
     found: Iterable[Segment],
     language: str | None,
 ) -> Transcript:
-    """`language` stands if there are no words to tell it by."""
+    """`language` stands if there are no words to tell it by. Raises `RecordingError`."""
     duration = round(seconds, 3)
     segments = ordered(found, duration)
     segments = tuple(script.respelled(segment, settings.language) for segment in segments)
     warnings = _joined(warning for part in parts for warning in part.warnings)
+    _check_language(model, segments, warnings)
     return Transcript(
         id=name(audio),
         source=audio.path,
@@ -68,6 +73,23 @@ def now() -> str:
 def ordered(segments: Iterable[Segment], duration: float) -> tuple[Segment, ...]:
     in_order = sorted(segments, key=lambda segment: (segment.start, segment.channel or 0))
     return tuple(_within(segment, duration) for segment in in_order)
+
+
+def _check_language(
+    model: str, segments: Sequence[Segment], warnings: Sequence[TranscriptWarning]
+) -> None:
+    """Fails a recording that is mostly in languages that the model does not have."""
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for warning in warnings:
+        if code := _UNKNOWN_LANGUAGES.get(warning.message):
+            seconds[code] += warning.end - warning.start
+    if sum(seconds.values()) > sum(segment.end - segment.start for segment in segments):
+        code = max(seconds, key=seconds.__getitem__)
+        raise RecordingError(
+            "bad_language",
+            f"It is in {language_name(code)} ({code}), which {model} does not know. "
+            "Use another model, or give --language if it is not.",
+        )
 
 
 def _main_language(segments: Sequence[Segment]) -> str | None:

@@ -150,8 +150,7 @@ class Batch:
         )
 
     def _inference(self, errors: list[RecordingError]) -> Inference:
-        client, local = self._resources.client, self._resources.local_aligner
-        return Inference(client, local, self.counts, lambda: bool(errors or self._fatal))
+        return Inference(self._resources, self.counts, lambda: bool(errors or self._fatal))
 
     def _submit(self, errors: list[RecordingError], step: Callable, *arguments: Any) -> Future:
         if errors or self._fatal:

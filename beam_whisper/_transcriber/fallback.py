@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from beam_whisper._audio.cutting import best_cut
 from beam_whisper._audio.window import Window
 from beam_whisper._core import strings
+from beam_whisper._core.errors import RecordingError
+from beam_whisper._core.families import Detection
 from beam_whisper._core.languages import TOKEN_HUNGRY
 from beam_whisper._core.settings import Settings
 from beam_whisper._server.protocol import Reply, Request
@@ -36,6 +38,12 @@ class Decoder:
 
     def request(self, window: Window) -> Request:
         """The token limit is about three times what speech needs, so that a loop ends early."""
+        family = self.inference.family()
+        # The run's settings were checked before, but this may be a manifest's, on any server.
+        if problem := self.settings.problem_for(self.inference.model, family):
+            raise RecordingError("bad_language", problem)
+        # Canary refuses to translate English into English.
+        as_spoken = self.language == "en" and family.detection is not Detection.NAMES
         per_second = 40 if self.language in TOKEN_HUNGRY else 14
         seconds = (window.seconds + window.speech_seconds) / 2
         is_aligned = self.settings.detect_speech or self.settings.timestamps != "window"
@@ -43,7 +51,7 @@ class Decoder:
             window.pcm,
             max_tokens=min(_MAX_TOKENS, round(20 + per_second * seconds)),
             language=self.language if self.tells_language else None,
-            task=self.settings.task,
+            task="transcribe" if as_spoken else self.settings.task,
             prompt=self.settings.prompt,
             # Barred from writing "[Music]", Whisper would write words for a tune.
             suppress=self.settings.detect_speech and speech_check.is_clear_speech(window),
@@ -74,7 +82,8 @@ class Decoder:
             problem = "no_text"
         elif self.settings.detect_speech and sure >= 3 and letters < fewest * sure:
             problem = "too_short"
-        return Hypothesis(window, spoken, self.language, reply, problem)
+        language = self.language if self.tells_language else reply.language or self.language
+        return Hypothesis(window, spoken, language, reply, problem)
 
     def _split_and_retry(
         self, whole: Hypothesis, temperatures: tuple[float, ...]

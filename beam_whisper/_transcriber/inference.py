@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from beam_whisper._aligner.findings import Findings, Query
 from beam_whisper._aligner.local import LocalAligner, NoAligner
-from beam_whisper._server.client import Client
 from beam_whisper._server.protocol import Reply, Request
+from beam_whisper._transcriber.resources import Resources
 
 _SMALLEST_ALIGNER = LocalAligner("openai/whisper-tiny")
 
@@ -33,11 +33,13 @@ class Inference:
     """Every call first asks `is_called_off`, and raises `CalledOff` if so."""
 
     def __init__(
-        self, client: Client, local: LocalAligner, counts: Counts, is_called_off: Callable[[], bool]
+        self, resources: Resources, counts: Counts, is_called_off: Callable[[], bool]
     ) -> None:
+        self.model = resources.model
+        self.family = resources.family
         self.count = counts.add
-        self._client = client
-        self._local = local
+        self._client = resources.client
+        self._local = resources.local_aligner
         self._is_called_off = is_called_off
 
     @property

@@ -3,29 +3,37 @@
 import collections
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from beam_whisper._aligner.findings import Findings, Query
+from beam_whisper._aligner.local import NoAligner
 from beam_whisper._audio.window import FRAME_SECONDS, MIN_STRETCH, Window
 from beam_whisper._core import languages
-from beam_whisper._core.errors import RecordingError, UsageError
+from beam_whisper._core.errors import JobError, RecordingError, UsageError
+from beam_whisper._core.families import Detection
 from beam_whisper._core.settings import Settings
-from beam_whisper._server.protocol import Reply
+from beam_whisper._server.protocol import Reply, Request
 from beam_whisper._transcriber import speech_check
 from beam_whisper._transcriber.fallback import Decoder
 from beam_whisper._transcriber.inference import Inference
 
 _NEVER = 100.0
 _SWITCH_ODDS = math.log(20)
+_UNKNOWN_ODDS = math.log(5)  # for a language that the model lacks, over its likeliest own
 _ENOUGH_SECONDS = 6  # with less speech, a switch needs longer odds
 # Whisper learnt these from mislabelled English, and hears them in accents and in noise.
 _OVERRATED = {"cy", "haw", "jw", "la", "mi", "nn"}
 _SETTLED = 0.9
 _FOREIGN = 0.6  # the aligner's probability at which a stretch is looked into
 _SURELY_FOREIGN = 0.9
+# The warning for speech in a language that the model does not have.
+NOT_KNOWN = {
+    code: f"This is in {languages.language_name(code)}, which the model does not know."
+    for code in languages.LANGUAGES
+}
 
 
 @dataclass(frozen=True)
@@ -33,31 +41,47 @@ class Guess:
     language: str | None
     reply: Reply | None = None  # the window's text, if that came along
     probability: float = 1.0
-    by_server: bool = True  # False if its model neither names languages nor is told them
+    is_told: bool = True  # False if the model does better to choose for itself
 
 
 def guess(window: Window, expected: str | None, settings: Settings, inference: Inference) -> Guess:
-    handicaps = _penalties(speech_check.sure_seconds(window), expected, settings)
-    request = Decoder(inference, settings, expected, tells_language=False).request(window)
+    """By the served model if it names languages, else by the aligner."""
+    family = inference.family()
+    handicaps = _penalties(speech_check.sure_seconds(window), expected, settings, family.languages)
+    named = None
+    if family.detection is Detection.NAMES:
+        request = Decoder(inference, settings, expected, tells_language=False).request(window)
+        reply = _identified(replace(request, identify=True, handicaps=handicaps), inference)
+        with contextlib.suppress(UsageError):
+            named = languages.language_code(reply.language or "")
+        if reply.text is not None or reply.language_probability is not None:
+            text = None if reply.text is None else reply
+            return Guess(named, text, reply.language_probability or 1)
+        # A stock server takes no logit bias, so the aligner must confirm an unexpected language.
+        if named and named not in handicaps:
+            return Guess(named)
+    allowed = languages.codes(settings.language)
+    must_tell = bool(named or allowed) or family.detection is Detection.NONE
     try:
-        reply = inference.ask(replace(request, identify=True, handicaps=handicaps))
+        odds = inference.inspect(Query(window.pcm)).language_odds()
+    except NoAligner as error:
+        choices = allowed or family.languages
+        if family.detection is Detection.NONE and len(choices) > 1:
+            message = f"{inference.model} cannot detect a language, so give --language. {error}"
+            raise JobError(message) from error
+        return Guess(expected or (choices[0] if allowed else named), is_told=must_tell)
+    best = _likeliest(odds, handicaps)
+    probability = 1.0 if named else odds[best]
+    return Guess(best, None, probability, is_told=must_tell or probability >= _SETTLED)
+
+
+def _identified(request: Request, inference: Inference) -> Reply:
+    try:
+        return inference.ask(request)
     except RecordingError as error:
         if error.reason == "server_crash":
             raise
-        reply = Reply()  # many speech models refuse the format that names the language
-    named = None
-    with contextlib.suppress(UsageError):
-        named = languages.language_code(reply.language or "")
-    if reply.text is not None or reply.language_probability is not None:
-        return Guess(named, None if reply.text is None else reply, reply.language_probability or 1)
-    # A stock server takes no logit bias, so the aligner must confirm an unexpected language.
-    if named and named not in handicaps:
-        return Guess(named)
-    findings = inference.inspect_if_able(Query(request.pcm))
-    if findings:
-        return Guess(_likeliest(findings.language_odds(), handicaps), by_server=bool(named))
-    allowed = languages.codes(settings.language)
-    return Guess(expected or (allowed[0] if allowed else named), by_server=bool(named))
+        return Reply()  # some servers refuse the format that names the language
 
 
 def detect(
@@ -97,14 +121,20 @@ def foreign(
     return within, beyond
 
 
-def _penalties(seconds: float, expected: str | None, settings: Settings) -> dict[str, float]:
+def _penalties(
+    seconds: float,
+    expected: str | None,
+    settings: Settings,
+    known: Iterable[str] = languages.LANGUAGES,
+) -> dict[str, float]:
     """What to take off each language's log-probability, as a logit bias."""
     allowed = languages.codes(settings.language)
     barred = (
         set(languages.LANGUAGES) - set(allowed) if allowed else languages.confused_with(expected)
     )
-    odds = _SWITCH_ODDS * max(1, math.sqrt(_ENOUGH_SECONDS / max(seconds, 0.5)))
-    others = set(languages.LANGUAGES) - {expected} if expected else set()
+    odds = _SWITCH_ODDS if expected else _UNKNOWN_ODDS
+    odds *= max(1, math.sqrt(_ENOUGH_SECONDS / max(seconds, 0.5)))
+    others = set(languages.LANGUAGES) - ({expected} if expected else set(known))
     handicaps = dict.fromkeys(others, round(odds, 2))
     for code in _OVERRATED - {expected, *allowed}:
         handicaps[code] = round(handicaps.get(code, 0) + _SWITCH_ODDS, 2)

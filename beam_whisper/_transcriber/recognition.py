@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from beam_whisper._aligner.findings import Findings, Query
+from beam_whisper._audio.cutting import best_cut
 from beam_whisper._audio.gain import evened
 from beam_whisper._audio.window import Window, runs
 from beam_whisper._core import languages
@@ -43,6 +44,8 @@ class Recogniser:
 
     def recognise(self, window: Window, known: Guess | None = None) -> Recognised:
         parts = repeats.apart(window) if self.settings.detect_speech else [window]
+        longest = self.inference.family().window_seconds
+        parts = [piece for part in parts for piece in _no_longer_than(longest, part)]
         if len(parts) == 1:
             return self._recognise(window, known)
         return sum((self._recognise(part, None) for part in parts), Recognised())
@@ -50,25 +53,40 @@ class Recogniser:
     def _recognise(self, window: Window, known: Guess | None) -> Recognised:
         self.inference.count("windows")
         found = known or self.expected
-        # With a prompt, detecting the language costs a second pass. The aligner notices a change.
-        if known is None and not (self.settings.prompt and self.inference.aligner_is_cheap):
+        # With a prompt, detecting the language costs a second pass, and a model with one language
+        # has nothing to choose. The aligner notices a change.
+        is_settled = self.settings.prompt and self.inference.aligner_is_cheap
+        is_settled = is_settled or len(self.inference.family().languages) == 1
+        if known is None and (self._not_known(found) or not is_settled):
             found = self._guess(window, self.expected.language)
-        return self._checked(self._decode(window, found), may_divide=True)
+        return self._heard(window, found, may_divide=True)
 
     def _guess(self, window: Window, expected: str | None) -> Guess:
-        if len(languages.codes(self.settings.language)) == 1 or not self.expected.by_server:
+        if len(languages.codes(self.settings.language)) == 1:
             return self.expected
-        found = language.guess(window, expected, self.settings, self.inference)
-        return found if found.by_server else Guess(expected)
+        return language.guess(window, expected, self.settings, self.inference)
 
     def _decoder(self, found: Guess) -> Decoder:
-        return Decoder(self.inference, self.settings, found.language, found.by_server)
+        return Decoder(self.inference, self.settings, found.language, found.is_told)
 
-    def _decode(self, window: Window, found: Guess) -> list[Hypothesis]:
-        return self._decoder(found).decode(window, found.reply)
+    def _heard(self, window: Window, found: Guess, may_divide: bool) -> Recognised:
+        if not (unknown := self._not_known(found)):
+            hypotheses = self._decoder(found).decode(window, found.reply)
+            return sum((self._check(each, may_divide) for each in hypotheses), Recognised())
+        # The model would invent words for it. Some of the window may be in a language that it has.
+        query = Query(window.pcm, stretches=timing.stretches(window))
+        has_parts = may_divide and len(window.stretches) > 1
+        if has_parts and (findings := self.inference.inspect_if_able(query)):
+            within, _ = language.foreign(window, found.language, findings, self.settings)
+            if within.any() and (divided := self._divided(window, found.language, within)):
+                return divided
+        return Recognised([], [TranscriptWarning(LEFT_OUT, unknown, window.start, window.end)])
 
-    def _checked(self, hypotheses: list[Hypothesis], may_divide: bool) -> Recognised:
-        return sum((self._check(hypothesis, may_divide) for hypothesis in hypotheses), Recognised())
+    def _not_known(self, found: Guess) -> str | None:
+        """What to warn of, if the model does not have this language."""
+        if found.language is None or found.language in self.inference.family().languages:
+            return None
+        return language.NOT_KNOWN[found.language]
 
     def _check(self, hypothesis: Hypothesis, may_divide: bool) -> Recognised:
         window, result = hypothesis.window, Recognised()
@@ -90,7 +108,7 @@ class Recogniser:
         if (
             may_divide
             and within.any()
-            and (divided := self._divided(hypothesis, _grown(within, gaps)))
+            and (divided := self._divided(window, hypothesis.language, _grown(within, gaps)))
         ):
             return divided
         hypothesis = timing.aligned(hypothesis, findings)
@@ -127,18 +145,19 @@ class Recogniser:
         findings = self.inference.inspect_if_able(Query(hypothesis.window[mask].pcm))
         return not findings or findings.language_odds().get(hypothesis.language or "", 0) < 0.5
 
-    def _divided(self, hypothesis: Hypothesis, foreign: np.ndarray) -> Recognised | None:
-        """Each language's part done alone, if the served model too hears another language."""
+    def _divided(
+        self, window: Window, spoken: str | None, foreign: np.ndarray
+    ) -> Recognised | None:
+        """Each language's part done alone, if the foreign one alone is heard as foreign too."""
         self.inference.count("rechecks")
-        part = hypothesis.window[foreign]
-        found = self._guess(part, hypothesis.language)
-        if found.language == hypothesis.language:
+        found = self._guess(part := window[foreign], spoken)
+        if found.language == spoken:
             return None
-        hypotheses = self._decode(part, found)
-        if not foreign.all():
-            rest = hypothesis.window[~foreign]
-            hypotheses += self._decode(rest, self._guess(rest, hypothesis.language))
-        return self._checked(hypotheses, may_divide=False)
+        result = self._heard(part, found, may_divide=False)
+        if foreign.all():
+            return result
+        rest = window[~foreign]
+        return result + self._heard(rest, self._guess(rest, spoken), may_divide=False)
 
     def _filled(self, hypothesis: Hypothesis, gaps: np.ndarray, ungapped: Hypothesis) -> Recognised:
         """Sends the gaps again: alone, levelled, with no prompt, in their own language.
@@ -149,6 +168,8 @@ class Recogniser:
         plain = replace(self, settings=replace(self.settings, prompt=None))
         window = evened(hypothesis.window[gaps])
         found = plain._guess(window, hypothesis.language)
+        if unknown := self._not_known(found):
+            return Recognised([hypothesis], _left_out(hypothesis.window, gaps, unknown))
         decoder = plain._decoder(found)
         again = decoder.judge(window, found.reply or self.inference.ask(decoder.request(window)))
         if coverage.says_the_same(again, ungapped, gaps):
@@ -182,6 +203,13 @@ def screened(
     ]
     warnings += _left_out(window, likely & ~transcribe, _DOUBTFUL)
     return Recognised(found.hypotheses, warnings)
+
+
+def _no_longer_than(seconds: float, window: Window) -> list[Window]:
+    if window.seconds <= seconds:
+        return [window]
+    cut = best_cut(window, len(window) // 4, len(window) * 3 // 4, len(window) // 2)
+    return _no_longer_than(seconds, window[:cut]) + _no_longer_than(seconds, window[cut:])
 
 
 def _grown(mask: np.ndarray, more: np.ndarray) -> np.ndarray:

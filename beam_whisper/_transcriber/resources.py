@@ -1,11 +1,13 @@
 """What the batches of one worker process share."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from beam_whisper._aligner.local import LocalAligner
 from beam_whisper._audio.decoder_pool import Decoders
+from beam_whisper._core.families import Family
 from beam_whisper._server.config import ServerConfig
 from beam_whisper._stages.stage import ModelCache
 
@@ -20,6 +22,15 @@ class Resources:
         self.models = ModelCache()
         self.readers = ThreadPoolExecutor(decoders.size, "reader")
         self._senders = ThreadPoolExecutor(self.client.slots.in_this_process, "window")
+        self._config = config
+        self._family: Family | None = None
+        self._family_lock = threading.Lock()
+
+    def family(self) -> Family:
+        """Found when there is first audio for the model, since that may take a request."""
+        with self._family_lock:
+            self._family = self._family or self._config.family()
+            return self._family
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future:
         """Waits for room on this machine, which is what holds decoding back."""

@@ -1,6 +1,7 @@
 """Keeps the server fed: recordings are decoded ahead of it, and many windows are in flight."""
 
 import collections
+import functools
 import threading
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ class Transcriber:
     def __init__(self, config: ServerConfig, decoders: Decoders) -> None:
         self._resources = Resources(config, decoders)
         self.client = self._resources.client
+        self._check = functools.cache(config.check)
         self._encoder_passes = 0
         self._lock = threading.Lock()
 
@@ -28,6 +30,7 @@ class Transcriber:
         """A result for each recording, in order, and counts of the work done."""
         items = [each if isinstance(each, Work) else Work(each) for each in audios]
         if not all(work.earlier for work in items):
+            self._check(settings)
             self.client.begin_batch()
         batch = Batch(self._resources)
         results = batch.run(items, settings)

@@ -209,28 +209,6 @@ def test_joined_wavs_play_one_after_the_other_without_their_metadata(tmp_path, t
     assert read(path)[1] == ["truncated"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "codec", "options"),
-    [
-        ("ipod", "aac", {}),
-        ("mp4", "aac", {"movflags": "frag_keyframe+empty_moov"}),
-        ("w64", "pcm_s16le", {}),
-        ("caf", "pcm_s16le", {}),
-        ("asf", "wmav2", {}),
-    ],
-)
-def test_other_joined_files_play_one_after_the_other(kind, codec, options, tmp_path):
-    with av.open(part := io.BytesIO(), "w", kind, options=options) as container:
-        stream = container.add_stream(codec, RATE, layout="mono", bit_rate=32_000)
-        frame = av.AudioFrame.from_ndarray(burst()[None], "fltp", "mono")
-        frame.sample_rate, frame.pts = RATE, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    (path := tmp_path / "a").write_bytes(part.getvalue() * 3)
-    samples, warnings = read(path)
-    assert (onsets(samples), warnings) == (pytest.approx([1, 4, 7], abs=0.25), [])
-    assert onsets(read(path, offset=6)[0]) == pytest.approx([1], abs=0.25)
-
-
 def test_silences_that_ogg_does_not_store_keep_their_time(tmp_path):
     path = tmp_path / "a.ogg"
     with av.open(path, "w", options={"page_duration": "20000"}) as container:

@@ -17,6 +17,7 @@ VARIABLES = {
     "TRITON_INTERPRET": "1",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "TORCHDYNAMO_DISABLE": "1",
+    "PYTHONDONTWRITEBYTECODE": "",  # or every start compiles vLLM's source again
 }
 FLAGS = {"dtype": "float32", "enforce-eager": True, "kv-cache-memory-bytes": 2**30}
 _NEEDS_CUDA = re.compile(
@@ -43,6 +44,20 @@ def python() -> Path:
     return folder / "bin" / "python"
 
 
+def installed() -> dict[str, str]:
+    """Variables with which `beam-whisper` runs in that environment, and believes it has a GPU."""
+    tools = python().parent
+    programs = {
+        "beam-whisper": f"#!{python()}\nfrom pipelines._commands import main\nmain()\n",
+        "nvidia-smi": "#!/bin/sh\necho 'GPU 0: made up'\n",
+    }
+    for name, source in programs.items():
+        if not (tools / name).exists():
+            (tools / name).write_text(source)
+            (tools / name).chmod(0o755)
+    return VARIABLES | {"PATH": f"{tools}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+
+
 def move_to_the_cpu(environment: Path) -> Path:
     """Swaps what needs CUDA for this environment's own. Gives the other's site-packages."""
     names = [pin.partition("=")[0] for pin in _PINS if _NEEDS_CUDA.match(pin)]
@@ -52,8 +67,11 @@ def move_to_the_cpu(environment: Path) -> Path:
     for kernels in _OURS.glob("vllm/_C*.so"):
         (theirs / "vllm" / kernels.name).unlink(missing_ok=True)
         (theirs / "vllm" / kernels.name).symlink_to(kernels)
-    for name in {file.parts[0] for file in importlib.metadata.files("torch")} - {".."}:
-        (theirs / name).symlink_to(_OURS / name)
+    for package in ("torch", "torchaudio", "torchvision"):
+        for name in {file.parts[0] for file in importlib.metadata.files(package)} - {".."}:
+            (theirs / name).symlink_to(_OURS / name)
+    shutil.copy(ROOT / "beam_whisper/_server/inside/site/without_native_code.py", theirs)
+    (theirs / "without_native_code.pth").write_text("import without_native_code\n")
     for name in ("gumbel.py", "logprob.py"):  # interpreted kernels are slow in small blocks
         _edit(theirs / "vllm/v1/worker/gpu/sample" / name, r"(\bBLOCK_SIZE ?= ?)\d+", r"\g<1>65536")
     # It would turn Triton off, for want of a driver.

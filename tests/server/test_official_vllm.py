@@ -36,7 +36,7 @@ def test_it_gives_the_words_their_times_and_the_language(as_if_on_a_gpu, api_pro
         model = handler.load_model()
         batch = [SAMPLES / "voicemail.mp3"]
         [prediction] = handler.run_inference(batch, model, {"timestamps": "word"})
-    assert "(v0.35.0)" in caplog.text
+    assert "(v0.36.0)" in caplog.text
     assert model.client.has_aligner  # so the times are the server's
     transcript = prediction.inference
     assert (transcript.language, transcript.warnings) == ("en", ())

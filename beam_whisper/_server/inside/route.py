@@ -1,4 +1,4 @@
-"""A vLLM endpoint plugin with routes for a Whisper's text, for the aligner, and for voices."""
+"""A vLLM endpoint plugin with routes for a window's text, for the aligner, and for voices."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from beam_whisper._core import models
 from beam_whisper._core.errors import JobError
 from beam_whisper._diarizer import weights
 from beam_whisper._server import protocol
+from beam_whisper._server.inside.any_model import AnyModelDecoding
 from beam_whisper._server.inside.batch_queue import BatchQueue
 from beam_whisper._server.inside.decoding import Decoding
 
@@ -25,7 +26,7 @@ _NEED_CUDA = ("compile_encoder", "fp8_encoder", "side_streams")
 class Plugin:
     name = "beam_whisper"
     required_tasks = ("transcription",)
-    _decoding: Decoding | None = None
+    _decoding: Decoding | AnyModelDecoding
     _aligner: BatchQueue | None = None
     _has_voice_models = False
 
@@ -47,6 +48,8 @@ class Plugin:
         served = engine_client.model_config
         if served.hf_config.model_type == "whisper":
             self._decoding = await Decoding.start(engine_client)
+        else:
+            self._decoding = AnyModelDecoding(engine_client)
         self._voices = BatchQueue(engine_client, "analyse_voices", _BLOCKS_TOGETHER)
         try:
             folder = await asyncio.to_thread(choice.folder_for, served.model)
@@ -58,7 +61,7 @@ class Plugin:
         self._aligner = BatchQueue(engine_client, "align", _ALIGNED_TOGETHER.get(device, 4))
 
     async def _status(self, request: fastapi.Request) -> fastapi.Response:
-        has = {"decoding": self._decoding is not None, "aligner": self._aligner is not None}
+        has = {"decoding": True, "aligner": self._aligner is not None}
         return fastapi.responses.JSONResponse(has)
 
     async def _decode(self, request: fastapi.Request) -> fastapi.Response:
@@ -66,8 +69,6 @@ class Plugin:
         return fastapi.Response(await _until_client_leaves(self._answer(asked), request))
 
     async def _answer(self, asked: protocol.Request) -> bytes:
-        if self._decoding is None:
-            raise fastapi.HTTPException(404, "The model is not a Whisper.")
         reply, findings = await self._decoding.answer(asked), b""
         if self._aligner and (query := protocol.alignment_of(asked, reply)):
             findings = await self._aligner.ask(protocol.encode(query))

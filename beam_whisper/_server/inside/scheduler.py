@@ -1,14 +1,17 @@
 """vLLM's scheduler, with less work for each token and fewer steps that admit windows."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.outputs import LogprobsLists
 
 from beam_whisper._server.protocol import REQUEST_PREFIX
 
 _MAX_STEPS_BETWEEN_GROUPS = 16
+_Output = tuple[Any, LogprobsLists | None]
 
 
 def create(*, vllm_config: Any, **others: Any) -> Any:
@@ -42,31 +45,61 @@ class _WholeOutputs(Scheduler):
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._held: dict[str, list[Any]] = {}
+        self._held: dict[str, list[_Output]] = {}
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
         by_client = super().update_from_output(scheduler_output, model_runner_output)
         for sent in by_client.values():
-            sent.outputs = [whole for part in sent.outputs if (whole := self._whole(part))]
+            wholes = map(self._whole, sent.outputs, _logprobs_in(sent))
+            _refill(sent, list(filter(None, wholes)))
         for cancelled in self._held.keys() - self.requests.keys():
             del self._held[cancelled]
         return by_client
 
-    def _whole(self, part: Any) -> Any:
+    def _whole(self, part: Any, logprobs: LogprobsLists | None) -> _Output | None:
         if not part.request_id.startswith(REQUEST_PREFIX):
-            return part
-        self._held.setdefault(part.request_id, []).append(part)
+            return part, logprobs
+        self._held.setdefault(part.request_id, []).append((part, logprobs))
         if part.finish_reason is None:
             return None
-        parts = self._held.pop(part.request_id)
+        parts, rows = zip(*self._held.pop(part.request_id), strict=True)
         part.new_token_ids = [token for each in parts for token in each.new_token_ids]
         part.events = [event for each in parts for event in each.events or ()] or None
         part.prefill_stats = parts[0].prefill_stats
-        if logprobs := [each.new_logprobs for each in parts if each.new_logprobs]:
-            # A step's arrays are as wide as its neediest request. Ours need the first column.
-            part.new_logprobs = type(logprobs[0])(
-                np.concatenate([each.logprob_token_ids[:, :1] for each in logprobs]),
-                np.concatenate([each.logprobs[:, :1] for each in logprobs]),
-                np.concatenate([each.sampled_token_ranks for each in logprobs]),
-            )
-        return part
+        return part, _joined(rows, width=1)
+
+
+def _logprobs_in(sent: Any) -> list[LogprobsLists | None]:
+    """vLLM 0.32 has them in each output. 0.36 packs those of all a message's outputs together."""
+    if not hasattr(sent, "packed_logprobs"):
+        return [part.new_logprobs for part in sent.outputs]
+    packed = sent.packed_logprobs
+    return [packed and packed.slice_request(place) for place in range(len(sent.outputs))]
+
+
+def _refill(sent: Any, outputs: list[_Output]) -> None:
+    sent.outputs = [part for part, _ in outputs]
+    if not hasattr(sent, "packed_logprobs"):
+        for part, logprobs in outputs:
+            part.new_logprobs = logprobs
+        return
+    rows = [logprobs for _, logprobs in outputs]
+    packed = _joined(rows, sent.packed_logprobs.logprobs.shape[1] if sent.packed_logprobs else 1)
+    starts = np.cumsum([0, *(len(each.logprobs) if each else 0 for each in rows)])[:-1]
+    sent.packed_logprobs = packed and packed._replace(cu_num_generated_tokens=starts.tolist())
+
+
+def _joined(parts: Iterable[LogprobsLists | None], width: int) -> LogprobsLists | None:
+    """A step's arrays are as wide as its neediest request. Ours need only the first column."""
+    present = list(filter(None, parts))
+    if not present:
+        return None
+
+    def fitted(array: np.ndarray) -> np.ndarray:
+        return array[:, :width] if array.shape[1] >= width else array[:, [0] * width]
+
+    return LogprobsLists(
+        np.concatenate([fitted(each.logprob_token_ids) for each in present]),
+        np.concatenate([fitted(each.logprobs) for each in present]),
+        np.concatenate([each.sampled_token_ranks for each in present]),
+    )
