@@ -116,7 +116,7 @@ def list_input(
 @functools.lru_cache(maxsize=64)  # once, however often the folder is listed
 def _mention_archives(folder: str, suffix: str) -> None:
     _LOG.warning(
-        "%s holds %s archives, which are read only if they are named: --input %s",
+        "A scan of %s leaves out its %s archives. They are read when named: --input %s",
         printable(folder),
         suffix,
         shlex.quote(printable(storage.join(folder, f"**/*{suffix}"))),

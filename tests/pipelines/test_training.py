@@ -18,6 +18,7 @@ from beam_whisper._core import ids, record, storage
 from beam_whisper._core.settings import RecordSettings
 from beam_whisper._store.exports import Exports
 from beam_whisper._store.output import Output
+from benchmarks import emulator
 from pipelines._commands.export import command as export_command
 from tests.helpers import RATE, json_lines, silence, speech, transcript
 from tests.pipelines import trainers
@@ -81,9 +82,9 @@ def write_tracks(path, *tracks):
 @pytest.fixture
 def corpus(said, tmp_path):
     """Of every kind of source. Gives the ids of those that a trainer can read for itself."""
-    folder, serving = tmp_path / "in", ["plain.mp3", "plain.ogg", "plain.wav", "span"]
+    folder, serving = tmp_path / "in", ["plain.flac", "plain.wav", "span"]
     soundfile.write(folder / "plain.wav", soxr.resample(IN_TURN, RATE, 22_050), 22_050)
-    for name, metadata in zip(serving, MISTAKEN, strict=False):
+    for name, metadata in zip(("a.mp3", *serving[:2]), MISTAKEN, strict=True):
         said(name, *TURNS, metadata=metadata)
     span = {"span_offset": 5.0, "span_duration": 2.0}
     said("plain.wav", (0, 2, "bob"), id="span", duration=2, settings=span)
@@ -101,7 +102,8 @@ def corpus(said, tmp_path):
     soundfile.write(folder / "opposed.flac", np.stack([IN_TURN, -IN_TURN], 1), RATE)
     said("opposed.flac", *TURNS)
     write_tracks(folder / "dubbed.m4a", IN_TURN[::-1].copy(), IN_TURN)
-    said("dubbed.m4a", *TURNS, settings={"audio_track": "1"})
+    others = (TranscriptWarning("other_tracks", "", 3, 3),)
+    said("dubbed.m4a", *TURNS, settings={"audio_track": "1"}, warnings=others)
     soundfile.write(half := tmp_path / "half.wav", IN_TURN[4 * RATE :], RATE)
     soundfile.write(joined := folder / "joined.wav", IN_TURN[: 4 * RATE], RATE)
     joined.write_bytes(joined.read_bytes() + half.read_bytes())
@@ -162,6 +164,18 @@ def test_the_real_trainers_load_every_line_of_a_folder_that_was_moved(
     moved = (tmp_path / "corpus").rename(tmp_path / "moved")
     for heard in trainers.load(moved / name, moved if kind == "lhotse" else "/").values():
         check_voices(heard)
+
+
+def test_recordings_in_a_bucket_get_clips(run, export, lines, tmp_path):
+    soundfile.write(plain := tmp_path / "a.wav", ANN, RATE)
+    shard = lzma.compress(write_tar(tmp_path / "s", [("a.wav", plain.read_bytes())]).read_bytes())
+    with emulator.cloud_storage():
+        storage.write("gs://b/a.wav", plain.read_bytes())
+        storage.write("gs://b/s.tar.xz", shard)
+        run("--input", "gs://b/*")
+        export()
+    clips = [soundfile.info(tmp_path / "corpus" / line["audio_filepath"]) for line in lines()]
+    assert [clip.duration for clip in clips] == pytest.approx([2, 2], abs=0.5)
 
 
 def test_a_source_that_has_changed_is_refused(said, export, lines, tmp_path):

@@ -20,15 +20,13 @@ from beam_whisper._core import record as records
 from beam_whisper._core.errors import RecordingError
 from beam_whisper._core.record import Record
 from beam_whisper._core.units import SAMPLE_RATE
-from beam_whisper._core.work import WHOLE
 from beam_whisper._store import exports, silencing
 from beam_whisper._store.exports import Exported
 from beam_whisper.transcript import Audio
 from pipelines._commands.export.destination import Destination
 
-# Both trainers read with libsndfile. Only in these does a header give the true length.
-_EXACT_SUFFIXES = (".flac", ".wav")
-_OTHER_SUFFIXES = (".mp3", ".ogg", ".opus")
+# Both trainers read with libsndfile, which loses frames after a seek in MP3, and gaps in Ogg.
+_SUFFIXES = {"FLAC": ".flac", "RF64": ".wav", "WAV": ".wav", "WAVEX": ".wav"}
 _SAME_LENGTH_SECONDS = 0.005
 _NAME_LENGTH = 60  # NeMo does not resolve a relative path of 255 characters or more
 
@@ -60,32 +58,22 @@ def utterances(
 def _shape_if_it_serves(record: Record, source: BinaryIO) -> tuple[int, int] | None:
     """Its rate and frames, if a trainer finds in it just what was transcribed, at those times."""
     path, made = record["source"], records.settings_of(record)
-    suffixes = _EXACT_SUFFIXES + (_OTHER_SUFFIXES if made.span == WHOLE else ())
-    can_be_named = path == ids.printable(path) and ".tar/" not in path  # an archive, to Lhotse
     is_local_file = not storage.is_remote(path) and storage.stat(path)
-    is_plain = not (made.redact or {"damaged", "other_tracks", "truncated"} & _codes(record))
-    is_first_track = made.value("audio_track") in (None, "0")
-    if not (path.lower().endswith(suffixes) and can_be_named and is_local_file):
-        return None
-    if not (is_plain and is_first_track):
+    can_be_named = path == ids.printable(path) and ".tar/" not in path  # an archive, to Lhotse
+    is_damaged = any(each["code"] in ("damaged", "truncated") for each in record["warnings"])
+    if made.redact or is_damaged or not (is_local_file and can_be_named):
         return None
     try:
         with soundfile.SoundFile(source) as sound:
             rate, frames = sound.samplerate, sound.frames
-            is_mono = sound.channels == 1 and sound.seekable()
+            is_plain = path.lower().endswith(_SUFFIXES.get(sound.format, ()))
+            if not (is_plain and sound.channels == 1 and sound.seekable()):
+                return None
     except soundfile.LibsndfileError:
         return None
     # libsndfile stops early in files that were joined, or whose recorder was killed.
-    seconds = record["duration"]
-    if made.span != WHOLE:
-        seconds = containers.header_duration(source, Order(Audio(path))) or 0
-    return (
-        (rate, frames) if is_mono and abs(frames / rate - seconds) < _SAME_LENGTH_SECONDS else None
-    )
-
-
-def _codes(record: Record) -> set[str]:
-    return {warning["code"] for warning in record["warnings"]}
+    seconds = containers.header_duration(source, Order(Audio(path))) or 0
+    return (rate, frames) if abs(frames / rate - seconds) < _SAME_LENGTH_SECONDS else None
 
 
 def _in_source(record: Record, rate: int, frames: int) -> Iterator[Utterance]:

@@ -13,6 +13,7 @@ from beam_whisper._store import silencing
 from pipelines._commands.evaluate import references, scoring
 
 Segment = dict[str, Any]
+_NOT_ABOUT_WORDS = ("other_tracks", "same_channels", "unnamed_channel")  # codes of warnings
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Selection:
         has_scores = (segment.get("avg_logprob") is not None for segment in segments)
         if self.min_logprob is not None and not (next(has_scores, True) or any(has_scores)):
             raise UsageError(
-                "No segment has an avg_logprob, so --min_logprob would keep none. A server "
-                "that is given by --server_url gives no scores, unless it is beam-whisper's own. "
-                "Leave the flag out, or transcribe into a new output without --server_url."
+                "No segment has an avg_logprob, so --min_logprob would keep none. The server that "
+                "transcribed them gave no scores, as a stock one behind --server_url does not. "
+                "Leave the flag out, or choose by --reference_column."
             )
 
     def applied(self, record: Record) -> Record:
@@ -84,7 +85,7 @@ class Selection:
 def _doubtful(record: Record) -> dict[str, list[dict[str, Any]]]:
     """Stretches of time, on every channel, since each may hear the others."""
     silenced = [{"start": start, "end": end} for start, end in silencing.silences(record)]
-    warned = [each for each in record["warnings"] if each["code"] != "other_tracks"]
+    warned = [each for each in record["warnings"] if each["code"] not in _NOT_ABOUT_WORDS]
     return {"touching a warning": warned, "touching a redaction": silenced}
 
 
