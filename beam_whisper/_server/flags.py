@@ -88,6 +88,7 @@ def command(flags: Mapping[str, Any], hardware: Hardware) -> list[str]:
 def _family_flags(family: families.Family) -> dict[str, Any]:
     return {
         "max-model-len": family.context_tokens or "auto",  # as much as the cache holds
+        "max-num-batched-tokens": 8192,  # 16 windows or more: these have 375 to 500 tokens each
         "limit-mm-per-prompt": {"audio": 1, "image": 0, "video": 0},
         "mm-processor-cache-gb": 0,  # it would fill 4 GB with windows that never come again
     }

@@ -29,13 +29,17 @@ _ADVICE = {
         "/dev/shm is too small for a model that is split over GPUs. Leave tensor-parallel-size "
         "out of vllm_server_kwargs, or give the container more (docker run --shm-size)."
     ),
-    r"KV cache is needed|No available memory for the cache": (
+    r"KV cache is needed|No available memory for the cache|Cannot auto-fit": (
         "The cache is too small for one step. Lower max-num-batched-tokens in vllm_server_kwargs "
         "(1500 is one window), free some memory, or choose a smaller model."
     ),
     r"out of memory|OutOfMemory|available memory|Free memory|status -9": (
         "There is too little memory. Free some, choose a smaller model, or lower "
         "gpu-memory-utilization or kv-cache-memory-bytes in vllm_server_kwargs."
+    ),
+    r"trust_remote_code": (
+        "This model brings code of its own. If you trust it, add trust-remote-code to "
+        "vllm_server_kwargs."
     ),
     r"Failed to infer device|libcuda|No CUDA GPUs|NVIDIA driver": (
         "This vLLM needs a GPU and a driver for CUDA 13. Without one, install the `cpu` extra."

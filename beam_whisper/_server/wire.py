@@ -100,8 +100,9 @@ def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: f
     if translating:
         form["to_language"] = "en"
     elif not request.temperature:
-        # At 0, vLLM 0.36 tries up to five more temperatures, on top of ours. This is greedy too.
-        form |= {"temperature": 0.01, "top_k": 1}
+        # At 0, vLLM 0.36 tries up to five more temperatures, on top of ours. With this min_p, only
+        # the likeliest token can be drawn.
+        form |= {"temperature": 0.01, "min_p": 0.99, "seed": 0}
     route = "translations" if translating else "transcriptions"
     body = _json_with(post_audio(endpoint, route, request.pcm, form, timeout), "text", str)
     if request.identify:
