@@ -4,6 +4,7 @@ A file is ours while it has the hash that it was written with. Any other is neve
 """
 
 import contextlib
+import functools
 import gzip
 import hashlib
 import io
@@ -27,11 +28,8 @@ from beam_whisper._store.output import Output, encoded_state
 from beam_whisper._store.reading import Scan
 
 _LOG = logging.getLogger(__name__)
-TEXTS, MANIFESTS, AUDIO = (
-    ("srt", "vtt", "txt"),
-    ("nemo", "lhotse"),
-    "audio",
-)  # the last is a manifest's
+TEXTS, MANIFESTS = ("srt", "vtt", "txt"), ("nemo", "lhotse")
+AUDIO = "audio"  # of a manifest's lines
 SILENCED = "silenced"  # a whole recording, less its redactions
 CLIPS_FOLDER = "audio"  # beside a manifest
 _NAME = "exports"
@@ -62,6 +60,7 @@ class Exports:
         self._files = {path: Exported(**v) for path, v in self._state.get("paths", {}).items()}
         # Release 0.2 kept only hashes: of each file's path, and of its content.
         self._unlocated: dict[str, str] = dict(self._state.get("files", {}))
+        self._silences = functools.lru_cache(1)(self._read_silences)  # clips come by record
 
     def write(self, path: str, content: bytes | BinaryIO, made: Exported) -> bool:
         """False if it had that content already. Raises `FileExistsError` for somebody else's."""
@@ -202,15 +201,19 @@ class Exports:
     def _drop_if_telling(self, path: str, made: Exported, is_ours: bool) -> bool:
         """A clip stays only while its record shows that nothing in it is redacted."""
         start, end = made.stretch or (0, math.inf)
-        for record in self._records(made):
-            is_its_audio = not made.basis or silencing.is_same_audio(record, made.basis)
-            if is_its_audio and not any(
-                a < end and start < b for a, b in silencing.silences(record)
-            ):
+        for stem in made.recordings.values():
+            if not any(a < end and start < b for a, b in self._silences(stem, made.basis)):
                 return True
         if is_ours:
             _delete(path, self._files.pop(path))
         return is_ours
+
+    def _read_silences(self, stem: str, basis: str) -> list[tuple[float, float]]:
+        """All of it, if no record speaks for that audio."""
+        record = self._output.sound_record(stem)
+        if not record or (basis and not silencing.is_same_audio(record, basis)):
+            return [(0, math.inf)]
+        return silencing.silences(record)
 
     def _records(self, made: Exported) -> list[Record]:
         found = filter(None, map(self._output.sound_record, made.recordings.values()))

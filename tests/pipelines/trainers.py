@@ -56,8 +56,10 @@ def _with_lhotse(manifest):
 
     cuts = lhotse.load_manifest(manifest)
     lhotse.validate(cuts, read_data=True)
-    lazy = lhotse.load_manifest_lazy(manifest)
-    return {"eager": _heard(cuts), "lazy": _heard(lazy.trim_to_supervisions())}
+    from_the_folder = _heard(cuts)
+    os.chdir("/")
+    lazy = lhotse.load_manifest_lazy(manifest).with_recording_path_prefix(Path(manifest).parent)
+    return {"from the folder": from_the_folder, "by prefix": _heard(lazy.trim_to_supervisions())}
 
 
 def _with_nemo(manifest):

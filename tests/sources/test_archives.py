@@ -249,13 +249,15 @@ STEREO = np.stack([RAMP, RAMP / 2])
         (STEREO.T, pyarrow.list_(pyarrow.list_(pyarrow.float32())), STEREO.T),
     ],
 )
-def test_rows_of_decoded_audio(given, kind, frames, tmp_path):
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_rows_of_decoded_audio(given, kind, frames, is_flat, tmp_path):
     rows = [{"array": given.tolist(), "sampling_rate": rate} for rate in (8000, None)] + [None]
     audio = pyarrow.array(rows, pyarrow.struct({"array": kind, "sampling_rate": pyarrow.int64()}))
     path = tmp_path / "s.parquet"
-    pyarrow.parquet.write_table(pyarrow.table({"audio": audio, "n": [1, 2, 3]}), path)
+    columns = dict(zip(rows[0], audio.flatten(), strict=True)) if is_flat else {"audio": audio}
+    pyarrow.parquet.write_table(pyarrow.table({**columns, "n": [1, 2, 3]}), path)
     found = outcomes(path)
     samples, rate = soundfile.read(io.BytesIO(found.pop("0")))
     assert rate == 8000 and np.array_equal(samples, frames)
     assert found == {"1": "bad_sample_rate", "2": "no_audio"}
-    assert listed(path)[0].audio.metadata == {"n": 1}
+    assert listed(path)[0].audio.metadata == {"n": 1} | ({"sampling_rate": 8000} if is_flat else {})

@@ -18,6 +18,8 @@ from beam_whisper._sources.cells import BINARY, holds_samples, parquet_rows, par
 from beam_whisper.transcript import Audio
 
 _BUFFER_BYTES = 2**22
+_RATE = "sampling_rate"
+_SAMPLES = ("array", "audio", "samples", "speech", "waveform")  # as a column beside one of rates
 _WAV_FLOATS = 3  # the coding's number in a header
 
 
@@ -27,6 +29,7 @@ class Parquet(Archive):
     def __init__(self, file: BinaryIO, audio_column: str | None) -> None:
         self._table = pyarrow.parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         self._column = _audio_column(self._table.schema_arrow, audio_column)
+        self._is_flat = _is_flat(self._table.schema_arrow, self._column)
         self._groups = [
             self._table.metadata.row_group(group) for group in range(self._table.num_row_groups)
         ]
@@ -40,7 +43,7 @@ class Parquet(Archive):
 
     def _items(self) -> Iterator[Item | RecordingError]:
         schema = self._table.schema_arrow
-        columns = plain_columns(schema)
+        columns = [name for name in plain_columns(schema) if name != self._column]
         if "path" in parts_of(schema.field(self._column).type):
             columns.append(f"{self._column}.path")
         offsets = itertools.accumulate((g.total_byte_size for g in self._groups), initial=0)
@@ -58,12 +61,14 @@ class Parquet(Archive):
         if not self._starts[group] < self._next <= position:
             check_size(self._row_bytes(group))
             self._next = self._starts[group]
-            self._cursor = self._table.iter_batches(1, [group], [self._column], use_threads=False)
+            columns = [self._column, _RATE] if self._is_flat else [self._column]
+            self._cursor = self._table.iter_batches(1, [group], columns, use_threads=False)
         row = next(itertools.islice(self._cursor, position - self._next, None), None)
         if row is None:
             raise RecordingError("damaged", "A row before it in its row group cannot be read.")
         self._next = position + 1
-        if (content := _as_file(row.column(0)[0])) is None:
+        cell = row[self._column][0]
+        if (content := _wav(cell, row[_RATE][0]) if self._is_flat else _as_file(cell)) is None:
             message = "The row holds no audio. A table of paths goes after --manifest."
             raise RecordingError("no_audio", message)
         check_size(len(content))
@@ -79,22 +84,23 @@ def _as_file(cell: pyarrow.Scalar) -> bytes | None:
         return cell.as_py()
     if parts.get("bytes") in BINARY and cell["bytes"].is_valid:
         return cell["bytes"].as_py()
-    if not (holds_samples(cell.type) and cell["array"].is_valid):
-        return None
-    values = cell["array"].values.to_numpy(zero_copy_only=False)
-    rate = cell["sampling_rate"].as_py()
-    if not (isinstance(rate, int | float) and 1 <= rate < 2**24):
-        raise RecordingError("bad_sample_rate", f"The row's sampling_rate is {rate!r}.")
-    is_nested = values.dtype == object  # a list for each channel, or for each frame
-    return _wav(list(values) if is_nested else values, round(rate))
+    return _wav(cell["array"], cell[_RATE]) if holds_samples(cell.type) else None
 
 
-def _wav(values: Any, rate: int) -> bytes:
+def _wav(array: pyarrow.Scalar, sampling_rate: pyarrow.Scalar) -> bytes | None:
     """A row is known by these bytes, so they must never vary. libsndfile would add the time."""
+    if not array.is_valid:
+        return None
+    rate = sampling_rate.as_py()
+    if not (isinstance(rate, int | float) and 1 <= rate < 2**23):
+        raise RecordingError("bad_sample_rate", f"The row's {_RATE} is {rate!r}.")
+    values = array.values.to_numpy(zero_copy_only=False)
+    if values.dtype == object:  # a list for each channel, or for each frame
+        values = list(values)
     chunks = [each.samples for each in samples.chunks(Audio(samples=values), lambda *_: None)]
     frames = np.concatenate(chunks or [np.zeros((0, 1))], dtype="<f4")
     channels = frames.shape[1]
-    coding = (_WAV_FLOATS, channels, rate, rate * channels * 4, channels * 4, 32)
+    coding = (_WAV_FLOATS, channels, round(rate), round(rate) * channels * 4, channels * 4, 32)
     header = (b"RIFF", 36 + frames.nbytes, b"WAVEfmt ", 16, *coding, b"data", frames.nbytes)
     return struct.pack("<4sI8sIHHIIHH4sI", *header) + frames.tobytes()
 
@@ -103,7 +109,9 @@ def _audio_column(schema: pyarrow.Schema, wanted: str | None) -> str:
     able = [
         field.name
         for field in schema
-        if parts_of(field.type).get("bytes", field.type) in BINARY or holds_samples(field.type)
+        if parts_of(field.type).get("bytes", field.type) in BINARY
+        or holds_samples(field.type)
+        or (field.name in (*_SAMPLES, wanted) and _is_flat(schema, field.name))
     ]
     if wanted in able:
         return str(wanted)
@@ -119,6 +127,12 @@ def _audio_column(schema: pyarrow.Schema, wanted: str | None) -> str:
     else:
         problem = f"The audio could be in {_either(likely)}. Choose with --audio_column."
     raise RecordingError("no_audio_column", problem)
+
+
+def _is_flat(schema: pyarrow.Schema, column: str) -> bool:
+    """Whether it has lists of samples, and the rates are a column of their own."""
+    kind = schema.field(column).type
+    return _RATE in schema.names and kind.num_fields == 1 and not parts_of(kind)
 
 
 def _other_media(schema: pyarrow.Schema) -> set[str]:

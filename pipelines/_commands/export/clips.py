@@ -150,11 +150,9 @@ def _first_frame(clip: Utterance) -> int:
 
 def _own_channel(block: np.ndarray, clip: Utterance) -> np.ndarray:
     channel = clip.segment.get("channel")
-    return (
-        resampling.mixed(block)
-        if channel is None or channel >= block.shape[1]
-        else block[:, channel]
-    )
+    if channel is None or channel >= block.shape[1]:  # a joined file may lose channels midway
+        return resampling.mixed(block)
+    return block[:, channel]
 
 
 def _as_flac(samples: np.ndarray) -> bytes:

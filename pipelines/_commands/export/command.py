@@ -121,7 +121,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--max_secs", type=seconds, metavar="N", help="keep segments at most this long")
     add("--language", action="extend", nargs="+", metavar="CODE", help="keep segments in these")
     add("--reference_column", metavar="NAME", help="keep segments that agree with this metadata")
-    add("--max_wer", type=_error_rate, metavar="SHARE", help=f"how far they may not ({_MAX_WER})")
+    add("--max_wer", type=_error_rate, metavar="SHARE", help=f"most errors against it ({_MAX_WER})")
     add = parser.add_argument_group("srt and vtt (default: the output's)").add_argument
     add("--max_line_width", type=parsing.positive_int, metavar="N", help="characters in a line")
     add("--max_line_count", type=parsing.positive_int, metavar="N", help="lines in a subtitle")
