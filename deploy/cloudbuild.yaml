@@ -2,7 +2,7 @@
 #   gcloud builds submit --config deploy/cloudbuild.yaml \
 #     --substitutions _WORKER_IMAGE=...,_LAUNCHER_IMAGE=...
 substitutions:
-  _MODEL: openai/whisper-large-v3
+  _MODEL: openai/whisper-large-v3-turbo
   _PYTHON_VERSION: "3.11"
 steps:
   - id: worker

@@ -44,9 +44,9 @@ class Family:
             if known == "en":
                 return f"{model} knows only English, not {spoken} ({unknown[0]})."
             return f"{model} does not know {spoken} ({unknown[0]}). It knows {known}."
-        cannot = "is not known to" if self is UNKNOWN else "cannot"
+        cannot = "is not known to" if self == UNKNOWN else "cannot"
         if task == "translate" and not self.translates:
-            return f"{model} {cannot} translate. Use, say, {models.GPU_MODEL}."
+            return f"{model} {cannot} translate. Use, say, {models.TRANSLATING_MODEL}."
         if prompt and not self.takes_prompt:
             return (
                 f"{model} {cannot} use a prompt. Leave it out, or give --prompt '' if the output "

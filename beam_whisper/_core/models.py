@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-GPU_MODEL, CPU_MODEL = "openai/whisper-large-v3", "openai/whisper-base"
+GPU_MODEL, CPU_MODEL = "openai/whisper-large-v3-turbo", "openai/whisper-base"
+TRANSLATING_MODEL = "openai/whisper-large-v3"  # turbo cannot
 FILES = (
     "config.json",
     "generation_config.json",
@@ -21,6 +22,10 @@ _SHORT_NAME = re.compile(
 )
 _ALIASES = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}  # as in openai's
 _WEIGHTS = ("consolidated.safetensors", "model.safetensors", "pytorch_model.bin")
+
+
+def for_a_gpu(task: str | None = None) -> str:
+    return TRANSLATING_MODEL if task == "translate" else GPU_MODEL
 
 
 def full_name(model: str) -> str:

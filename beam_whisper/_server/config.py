@@ -1,6 +1,7 @@
 """Which server to use: a value that travels to the workers and connects there."""
 
 import atexit
+import functools
 import hashlib
 import json
 import shutil
@@ -59,6 +60,7 @@ class ServerConfig:
         # A hang of our own server is seen much sooner, from its processes.
         return Client(own, folder, self.request_timeout or 900, slots)
 
+    @functools.cached_property
     def family(self) -> families.Family:
         """Starts nothing, but may ask the hub or the server at `url`. Raises `UsageError`."""
         if self.url:
@@ -71,7 +73,7 @@ class ServerConfig:
         """Refuses, before any work, what a run on this machine could not do."""
         if self.url and settings.suits_any_model:
             return
-        if problem := settings.problem_for(self.model, self.family()):
+        if problem := settings.problem_for(self.model, self.family):
             raise UsageError(problem)
         too_old = not self.url and installation.too_old_for(self.model)
         if too_old and not standing.find(self.model, self.flags):  # which may have another vLLM

@@ -78,13 +78,14 @@ class ExternalServer:
         """By its name, by the name that the server loaded it from, or by what it can answer."""
         if family := families.of(self.model):
             return family
-        endpoint = self.endpoint()
+        endpoint = self._endpoint
+        served_models(endpoint.url, self._first_patience)  # which waits for it
         with contextlib.suppress(Transient, Refused, ValueError, LookupError, TypeError):
             listed = call(endpoint, "GET", "/v1/models", timeout=30).json()["data"]
-            [root] = [each["root"] for each in listed if each["id"] == self.served_name]
+            [root] = [each["root"] for each in listed if each["id"] == self.model]
             if family := root and families.of(root):
                 return family
-        is_whisper = warm_up.gives_segments(endpoint, self.served_name)
+        is_whisper = warm_up.gives_segments(endpoint, self.model)
         return families.WHISPER if is_whisper else families.UNKNOWN
 
     def has_died(self, endpoint: Endpoint) -> bool:

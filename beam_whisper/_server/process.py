@@ -45,7 +45,7 @@ class ServerProcess:
         installation.require_vllm()
         if unsupported := installation.unsupported_release():
             _LOG.warning("%s", unsupported)
-        if problem := models.problem_with(model) or installation.too_old_for(model):
+        if problem := models.problem_with(model):
             raise JobError(problem)
         self._progress = progress
         self._started = time.monotonic()

@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from beam_whisper._core import models
 from beam_whisper._core.errors import UsageError
 from beam_whisper._core.settings import Settings
 from beam_whisper._server import external, flags, hardware
@@ -66,7 +67,8 @@ def transcribe(
     given: Any = recordings
     items = [worker.as_work(given)] if is_one else list(map(elements.work_or_failure, given))
     url = external.base_url(server_url) if server_url else None
-    config = ServerConfig(model or _default_model(url), flags.normalise(vllm_server_kwargs), url)
+    model = model or _default_model(url, settings.get("task"))
+    config = ServerConfig(model, flags.normalise(vllm_server_kwargs), url)
     checked, transcriber = Settings.checked(settings, config.model), worker.transcriber(config)
     good = [work for work in items if not isinstance(work, Failure)]
     done = (
@@ -82,8 +84,9 @@ def transcribe(
     return results[0]
 
 
-def _default_model(url: str | None) -> str:
-    served = external.served_models(url) if url else [hardware.default_model()]
-    if not served:
+def _default_model(url: str | None, task: str | None) -> str:
+    if not url:
+        return models.for_a_gpu(task) if hardware.detect().gpus else models.CPU_MODEL
+    if not (served := external.served_models(url)):
         raise UsageError("The server does not say which model it has. Give `model`.")
     return served[0]

@@ -23,14 +23,12 @@ class Resources:
         self.readers = ThreadPoolExecutor(decoders.size, "reader")
         self._senders = ThreadPoolExecutor(self.client.slots.in_this_process, "window")
         self._config = config
-        self._family: Family | None = None
         self._family_lock = threading.Lock()
 
     def family(self) -> Family:
         """Found when there is first audio for the model, since that may take a request."""
         with self._family_lock:
-            self._family = self._family or self._config.family()
-            return self._family
+            return self._config.family
 
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future:
         """Waits for room on this machine, which is what holds decoding back."""

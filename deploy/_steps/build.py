@@ -27,7 +27,7 @@ _MACHINE_REFUSED = r"machine.?type|highcpu|quota"
 
 def source_digest(given: argparse.Namespace) -> str:
     """Changes with anything that goes into the images or the template."""
-    digest = hashlib.sha256(f"{given.model} {given.python_version}".encode())
+    digest = hashlib.sha256(f"{given.image_model} {given.python_version}".encode())
     for path in [*uploaded_files(), ROOT / _METADATA]:
         digest.update(f"\0{path.relative_to(ROOT).as_posix()}\0".encode() + path.read_bytes())
     return digest.hexdigest()[:12]
@@ -88,7 +88,7 @@ def _says(error: str, pattern: str) -> bool:
 def _submission(deployment: Deployment, region: str, machine: list[str]) -> Command:
     given = deployment.given
     values = {f"_{kind.upper()}_IMAGE": image for kind, image in deployment.images.items()}
-    values |= {"_MODEL": given.model, "_PYTHON_VERSION": given.python_version}
+    values |= {"_MODEL": given.image_model, "_PYTHON_VERSION": given.python_version}
     builder = f"projects/{given.project}/serviceAccounts/{deployment.account('builder')}"
     return deployment.gcloud.command(
         "builds submit",

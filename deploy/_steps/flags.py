@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from _steps import model
 from _steps.gcloud import ROOT
 
 
@@ -26,6 +27,12 @@ def parse(description: str) -> argparse.Namespace:
         parser.error("--num_workers is above --max_workers")
     if given.no_build and not given.tag:
         parser.error("--no_build needs the --tag of an earlier deployment")
+    try:
+        given.image_model = model.for_the_image(given)
+    except ValueError as error:
+        parser.error(str(error))
+    # If none is named, the job keeps the model that its output was made with.
+    given.model = given.model and given.image_model
     return given
 
 
@@ -76,7 +83,7 @@ def _add_schedule(group: Any) -> None:
 
 def _add_build(group: Any) -> None:
     add = group.add_argument
-    add("--model", default="openai/whisper-large-v3", help="baked into the worker image")
+    add("--model", help="of the job, and baked into the worker image (turbo)")
     add("--staging_bucket", type=_in_a_bucket, help="(gs://PROJECT-beam-whisper)")
     add("--python_version", default="3.11", help="of both images (%(default)s)")
     add("--tag", help="of both images (a digest of their source, built only if it is new)")

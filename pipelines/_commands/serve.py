@@ -22,15 +22,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--verbose", action="store_true", help="show vLLM's log")
     arguments = parser.parse_all(argv)
     program.set_up_logging(arguments.verbose)
-    from beam_whisper._core import models
+    from beam_whisper._core.settings import Settings
     from beam_whisper._server import flags, hardware, standing
+    from beam_whisper._server.config import ServerConfig
 
-    model = models.full_name(arguments.model or hardware.default_model())
+    server_flags = flags.normalise(arguments.vllm_server_kwargs)
+    config = ServerConfig(arguments.model or hardware.default_model(), server_flags)
+    config.check(Settings())
+    model = config.model
     say(f"Starting a server for {model}.")
     try:
         standing.serve(
             model,
-            flags.normalise(arguments.vllm_server_kwargs),
+            server_flags,
             on_ready=lambda: say(f"Ready. Your runs with {model} now use it. Ctrl-C stops it."),
         )
     except KeyboardInterrupt:

@@ -35,7 +35,7 @@ def test_the_client_sends_the_sources_and_nothing_else(checkout, whose, dockerfi
     sent = docker.context(client, checkout, dockerfile, tmp_path / "sent")
     assert docker.files_in(sent) - {".dockerignore"} == docker.package_files(ROOT) | {
         *(dockerfile, "README.md", "pyproject.toml", "setup.py", "deploy/requirements.txt"),
-        *("deploy/compile-cache/.gitignore", docker.COMPILED),
+        *("deploy/download_models.py", "deploy/compile-cache/.gitignore", docker.COMPILED),
     }
     for instruction, rest in docker.steps(sent / dockerfile):
         if instruction == "COPY" and not rest.startswith("--from"):

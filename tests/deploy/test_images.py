@@ -16,12 +16,11 @@ from beam_whisper._core import storage
 from benchmarks import emulator
 from pipelines._runners import image as launchers_check
 from tests.deploy import docker
-from tests.helpers import ROOT, SAMPLES, TINY
+from tests.helpers import ROOT, SAMPLES, TINY, VOICEMAIL, errors
 from tests.installed.user import AUDIO, User
 from tests.server import official_vllm
 
 pytestmark = [pytest.mark.slow, pytest.mark.vllm]
-_TWO_GPUS = "#!/bin/sh\necho 'GPU 0: made up'\necho 'GPU 1: made up'\n"
 _TWO_ENGINES_ON_ONE_CPU = {"VLLM_CPU_SIM_MULTI_NUMA": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
 # As in a container that has no way out: loopback alone, and Docker's 64 MB of shared memory.
 _CONTAINER = (
@@ -58,6 +57,13 @@ def temp():
         yield folder
 
 
+def pretend_gpus(image, count):
+    official_vllm.move_to_the_cpu(image.prefix)
+    listing = "".join(f"echo 'GPU {number}: made up'\n" for number in range(count))
+    (tool := image.root / "tools/nvidia-smi").write_text(f"#!/bin/sh\n{listing}")
+    tool.chmod(0o755)
+
+
 def user_of(image, home, temp, **variables):
     """With a home of its own, so that none of this machine's caches stands in for the image's."""
     return User(home, temp, image.variables | {"HOME": str(home)} | variables)
@@ -66,9 +72,7 @@ def user_of(image, home, temp, **variables):
 @pytest.fixture(scope="module")
 def container(worker, temp, tmp_path_factory):
     """The worker image's server on what it takes for two GPUs. Gives the way in to it."""
-    official_vllm.move_to_the_cpu(worker.prefix)
-    (tool := worker.root / "tools/nvidia-smi").write_text(_TWO_GPUS)
-    tool.chmod(0o755)
+    pretend_gpus(worker, 2)
     variables = official_vllm.VARIABLES | _TWO_ENGINES_ON_ONE_CPU
     user = user_of(worker, tmp_path_factory.mktemp("server"), temp, **variables)
     user.wrapper = _CONTAINER
@@ -157,3 +161,18 @@ def test_the_launchers_job_does_so_on_the_worker(launcher, worker, container, tm
         f"--environment_config={shlex.join(['env', *variables, f'HOME={tmp_path}', *harness])}",
     ]
     transcribe_the_call(user_of(launcher, tmp_path, temp), container, shlex.join(flags))
+
+
+def test_an_image_with_canary_transcribes_with_no_network(tmp_path, temp):
+    model = "nvidia/canary-1b-v2"
+    image = built("worker", tmp_path, MODEL=model)
+    pretend_gpus(image, 1)
+    user = user_of(image, tmp_path, temp, **official_vllm.VARIABLES)
+    user.wrapper = _CONTAINER
+    flags = f"--vllm_server_kwargs {shlex.quote(json.dumps(official_vllm.FLAGS))} --timestamps word"
+    shutil.copy(SAMPLES / "voicemail.mp3", tmp_path)
+    command = f"beam-whisper transcribe --input voicemail.mp3 --output out --model {model}"
+    record = user.run(command, flags).record("voicemail.mp3")
+    shutil.rmtree(image.root)
+    assert (image.labels["beam-whisper.model"], record["language"]) == (model, "en")
+    assert errors(VOICEMAIL, record["text"]) <= 1 and record["segments"][0]["words"]

@@ -69,7 +69,7 @@ def test_the_schedule_places_the_workers():
 def test_the_images_tag_follows_what_is_in_them(words):
     image = values(words, "--image")
     assert values(dry_run("--schedule", "0 5 * * *", "--max_workers", "9"), "--image") == image
-    assert values(dry_run("--model", "openai/whisper-large-v3-turbo"), "--image") != image
+    assert values(dry_run("--model", "openai/whisper-large-v3"), "--image") != image
 
 
 def test_the_alert_watches_this_job():

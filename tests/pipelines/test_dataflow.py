@@ -21,7 +21,13 @@ def test_the_job_asks_for_one_l4_and_the_image(launch, jobs):
     result = launch()
     assert result.status == 0, result.err
     accelerator = "type:nvidia-l4;count:1;install-nvidia-driver:latest"
-    for part in (accelerator, "g2-standard-8", IMAGE, "whisper-large-v3", "could not be inspected"):
+    for part in (
+        accelerator,
+        "g2-standard-8",
+        IMAGE,
+        "whisper-large-v3-turbo",
+        "could not be inspected",
+    ):
         assert part in result.err
     job = jobs[0]
     staged = "gs://text/pipeline.pb"
@@ -152,7 +158,7 @@ def test_a_machine_that_is_never_on_demand_gets_flex_start():
 @pytest.mark.parametrize(
     ("label", "value", "message"),
     [
-        ("model", "openai/whisper-large-v3", None),
+        ("model", "openai/whisper-large-v3-turbo", None),
         ("python-version", "3.99", "has Python 3.99"),
         ("version", "0.0.1", "has beam-whisper 0.0.1"),
     ],
@@ -160,7 +166,10 @@ def test_a_machine_that_is_never_on_demand_gets_flex_start():
 def test_the_images_versions_are_held_against_the_launchers(launch, label, value, message):
     labels = {_image._VERSION_LABELS[name]: v for name, v in _image.launcher_versions().items()}
     assert all(f"{name}=" in (ROOT / "Dockerfile.worker").read_text() for name in labels)
-    labels |= {"beam-whisper.model": "openai/whisper-large-v3", f"beam-whisper.{label}": value}
+    labels |= {
+        "beam-whisper.model": "openai/whisper-large-v3-turbo",
+        f"beam-whisper.{label}": value,
+    }
     documents = {
         "/v2/worker/manifests/1": {
             "manifests": [{"digest": "d", "platform": {"architecture": "amd64"}}]

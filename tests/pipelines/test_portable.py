@@ -23,4 +23,4 @@ def test_a_typo_of_our_flag_is_still_refused(run, recordings):
 def test_the_launchers_hardware_does_not_choose_the_model(command, recordings, monkeypatch):
     monkeypatch.delattr(hardware, "detect")
     flags = ("--input", recordings, "--output", recordings.parent / "out", "--plan")
-    assert "whisper-large-v3 (the default on a" in command(*flags, "--runner=FlinkRunner").out
+    assert "whisper-large-v3-turbo (the default on a" in command(*flags, "--runner=FlinkRunner").out

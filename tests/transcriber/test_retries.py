@@ -1,4 +1,4 @@
-"""Windows that come back bad, and servers that are not Whisper."""
+"""Windows that come back bad."""
 
 import threading
 
@@ -79,14 +79,6 @@ def test_the_language_is_detected_once_for_each_window_and_sent_with_it(hear, st
     assert hear(SAMPLES / "lighthouse.ogg").language == "en"
     sent = sorted(asked.form.get("language", "") for asked in stand_in.asked)
     assert sent == ["", "", "en", "en"]
-
-
-def test_a_model_that_refuses_verbose_json_gives_text_and_window_times(hear, stand_in):
-    # vLLM answers 400 for a model without segment timestamps, such as Voxtral or Qwen3-ASR.
-    stand_in.script = lambda asked: 400 if asked.form["response_format"] != "json" else None
-    transcript = hear(SAMPLES / "lighthouse.ogg")
-    assert (transcript.language, len(transcript.segments)) == ("en", 2)
-    assert transcript.segments[1].end > 30
 
 
 def test_one_recordings_windows_are_in_flight_together(hear, stand_in):

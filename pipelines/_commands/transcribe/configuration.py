@@ -8,10 +8,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from beam_whisper import _sinks
-from beam_whisper._core import storage
+from beam_whisper._core import model_names, storage
 from beam_whisper._core.batching import Batching
 from beam_whisper._core.errors import UsageError
-from beam_whisper._core.models import CPU_MODEL, GPU_MODEL, full_name
+from beam_whisper._core.models import CPU_MODEL, for_a_gpu, full_name
 from beam_whisper._core.settings import (
     SETTINGS,
     RecordSettings,
@@ -158,6 +158,10 @@ def resolve(
         request_timeout_secs=arguments.request_timeout_secs,
         _progress=output.progress,
     )
+    # The output's own model may not be needed: all may be finished, or only to be redacted.
+    is_new = not (output.remembered.variants and model == remembered.model)
+    if is_new and where is Where.HERE and not arguments.plan:
+        handler._server.check(run.settings.in_effect())
     ending = Ending(output, inputs, arguments.max_failed_share, _watermark(inputs, output))
     return Job(inputs, output, handler, run, model + why, ending)
 
@@ -181,9 +185,9 @@ def _check_against_earlier(output: Output, known: RecordSettings, run: RunSettin
         raise UsageError("--name_model is for --redact names.")
 
 
-def default_model() -> tuple[str, str]:
+def default_model(task: str | None = None) -> tuple[str, str]:
     if hardware.detect().gpus:
-        return GPU_MODEL, " (the default on a GPU)"
+        return for_a_gpu(task), " (the default on a GPU)"
     return CPU_MODEL, " (the default on a CPU)"
 
 
@@ -191,18 +195,23 @@ def _model(arguments: argparse.Namespace, known: Remembered, where: Where) -> tu
     if name := arguments.model:
         if arguments.server_url:  # which may know the model by its short name
             return name, ""
-        is_folder = where is not Where.DATAFLOW and os.path.isdir(name)
-        return os.path.abspath(name) if is_folder else full_name(name), ""
+        if where is not Where.DATAFLOW and os.path.isdir(name):
+            return os.path.abspath(name), ""
+        if not (known.settings and known.settings.model == name):
+            model_names.check_spelling(full_name(name))
+        return full_name(name), ""
     if known.settings and known.settings.model:
         return known.settings.model, " (as the output was made)"
     if where is Where.DATAFLOW:
-        return GPU_MODEL, " (the default on Dataflow)"
+        return for_a_gpu(arguments.task), " (the default on Dataflow)"
     if arguments.server_url:
         served = external.served_models(external.base_url(arguments.server_url))
         if not served:
             raise UsageError("The server does not say which model it has. Give --model.")
         return served[0], " (the server's)"
-    return default_model() if where is Where.HERE else (GPU_MODEL, " (the default on a cluster)")
+    if where is Where.HERE:
+        return default_model(arguments.task)
+    return for_a_gpu(arguments.task), " (the default on a cluster)"
 
 
 def _watermark(inputs: Inputs, output: Output) -> Watermark | None:

@@ -99,8 +99,8 @@ def _add_output(group: Any) -> None:
 
 def _add_transcription(group: Any) -> None:
     add = group.add_argument
-    default = "openai/whisper-large-v3 on a GPU, openai/whisper-base on a CPU"
-    add("--model", metavar="NAME", help=f"a hub name or a folder ({default})")
+    default = "turbo on a GPU, or large-v3 to translate; base on a CPU"
+    add("--model", metavar="NAME", help=f"a Whisper's size, a hub name or a folder ({default})")
     for name, setting in SETTINGS.items():
         if isinstance(getattr(Settings, name), bool):
             add_switch(group, f"--{name}", setting.help, default=None)
