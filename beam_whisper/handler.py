@@ -1,16 +1,27 @@
 """The Beam `ModelHandler`: a thin adapter over the transcriber."""
 
+import copy
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from apache_beam.metrics import Metrics
+from apache_beam.ml.inference.autoscaling_metrics import (
+    AutoscalingMetricConfig,
+    PrometheusNumLoadedModelsPublisher,
+    _CompletionRateCapacityEstimator,
+)
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
+from beam_whisper._core import ids, streams
 from beam_whisper._core.batching import Batching
 from beam_whisper._core.errors import UsageError
+from beam_whisper._core.load import Load
 from beam_whisper._core.progress import Progress
 from beam_whisper._core.settings import Settings
+from beam_whisper._core.work import Work
 from beam_whisper._server import external, flags
 from beam_whisper._server.config import ServerConfig
 from beam_whisper._transcriber import elements, worker
@@ -21,6 +32,12 @@ from beam_whisper.transcript import Failure, Transcript
 __all__ = ["VLLMWhisperModelHandler"]
 
 _NAMESPACE = "beam_whisper"
+# A worker's capacity is what it finishes in this time. A new one would take as long to start.
+_BACKLOG_SECONDS = 300
+_MAX_SIGNALS = 8  # a program that runs many pipelines publishes for the latest
+
+_signals: dict[str | None, tuple[Load, PrometheusNumLoadedModelsPublisher]] = {}
+_signals_lock = threading.Lock()
 
 
 class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcriber]):
@@ -31,9 +48,9 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
         handler = VLLMWhisperModelHandler("openai/whisper-large-v3")
         paths | RunInference(handler, inference_args={"language": "de"})
 
-    An element is a whole recording: a path or URI, encoded bytes, or an `Audio`. Its result is a
-    `PredictionResult` whose `inference` is a `Transcript` or a `Failure`. The inference arguments
-    are the command's settings under the same names, such as `language` and `timestamps`.
+    An element is a whole recording: a path or URI, a `FileMetadata`, encoded bytes, or an `Audio`.
+    Its result is a `PredictionResult` whose `inference` is a `Transcript` or a `Failure`. The
+    inference arguments are the command's settings under the same names, such as `language`.
 
     Args:
         model_name: A Hugging Face name or a folder.
@@ -49,7 +66,7 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
         batch_length_fn: An element's length, for bucketing. Default: its duration in seconds.
         batch_bucket_boundaries: The lengths at which buckets begin.
         prefix_batching_config: Must be None.
-        autoscaling_config: Must be None.
+        autoscaling_config: Tunes the signal by which Dataflow sizes the pool. It is in recordings.
         server_url: A running server to use instead. Its key comes from `VLLM_API_KEY`.
         request_timeout_secs: How long to wait for one window's answer. Doubles on each retry.
     """
@@ -69,7 +86,7 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
         batch_length_fn: Callable[[Any], float] | None = None,
         batch_bucket_boundaries: Sequence[float] | None = None,
         prefix_batching_config: object = None,
-        autoscaling_config: object = None,
+        autoscaling_config: AutoscalingMetricConfig | None = None,
         server_url: str | None = None,
         request_timeout_secs: float | None = None,
         _progress: Progress | None = None,
@@ -78,11 +95,8 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
             raise UsageError("NVIDIA Dynamo cannot be used: it has no transcription route.")
         if prefix_batching_config is not None:
             raise UsageError("prefix_batching_config cannot be used: recordings share no prefix.")
-        if autoscaling_config is not None:
-            raise UsageError(
-                "autoscaling_config cannot be used: its signal takes a request for an element, "
-                "and a recording is many requests."
-            )
+        if not isinstance(autoscaling_config, AutoscalingMetricConfig | None):
+            raise UsageError("autoscaling_config must be Beam's AutoscalingMetricConfig.")
         if server_url and vllm_server_kwargs:
             raise UsageError("vllm_server_kwargs cannot change the running server at server_url.")
         super().__init__()
@@ -102,6 +116,9 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
             batch_length_fn,
             None if batch_bucket_boundaries is None else tuple(batch_bucket_boundaries),
         )
+        self._autoscaling = autoscaling_config or AutoscalingMetricConfig()
+        _estimator(self._autoscaling)  # a wrong value is refused here, and not on a worker
+        self._is_for_a_stream = False
 
     def load_model(self) -> Transcriber:
         """Starts nothing: Beam calls this even when there is no audio."""
@@ -114,16 +131,21 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
         inference_args: dict[str, Any] | None = None,
     ) -> Iterable[PredictionResult]:
         settings = Settings.checked(inference_args, self._server.model)
-        given = [elements.work_or_failure(element) for element in batch]
+        given = [e if isinstance(e, Failure) else elements.work_or_failure(e) for e in batch]
         items = [work for work in given if not isinstance(work, Failure)]
-        with self._server.progress.relaying_errors():
-            done, counts = model.transcribe(items, settings)
+        with self._load(model).of(len(items)):
+            if self._is_for_a_stream:
+                done, counts = _patiently(model, items, settings)
+            else:
+                with self._server.progress.relaying_errors():
+                    done, counts = model.transcribe(items, settings)
         answers = iter(done)
         results = [work if isinstance(work, Failure) else next(answers) for work in given]
         durations = [result.duration for result in results if isinstance(result, Transcript)]
+        tried = sum(not isinstance(element, Failure) for element in batch)
         counts.update(
-            recordings=len(results),
-            failures=len(results) - len(durations),
+            recordings=tried,
+            failures=tried - len(durations),
             audio_seconds=round(sum(durations)),
         )
         _record_metrics(counts, model.client.report())
@@ -152,6 +174,67 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
 
     def _batching_for(self, inference_args: Mapping[str, Any] | None) -> Batching:
         return replace(self._batching, packed=bool((inference_args or {}).get("pack_short_clips")))
+
+    def _for_a_stream(self) -> "VLLMWhisperModelHandler":
+        handler = copy.copy(self)
+        handler._is_for_a_stream = True
+        return handler
+
+    def _load(self, model: Transcriber) -> Load:
+        """The first call for a `RunInference` step starts to publish its autoscaling signal."""
+        tag = self._autoscaling.tag or self._model_identifier
+        with _signals_lock:
+            if tag not in _signals:
+                load = Load(f"{self._server.identity()}-{ids.short_hash(str(tag))}")
+                _signals[tag] = load, self._publisher(load, model)
+                if tag:
+                    _signals[tag][1].start()
+                if len(_signals) > _MAX_SIGNALS:
+                    _signals.pop(next(iter(_signals)))[1].stop()
+            return _signals[tag][0]
+
+    def _publisher(self, load: Load, model: Transcriber) -> PrometheusNumLoadedModelsPublisher:
+        """Beam's own would count the server's requests, and a recording is many requests."""
+        config, estimator = self._autoscaling, _estimator(self._autoscaling)
+        capacity = max(self._batching.size_limit * config.multiplier, 1)
+
+        def estimate(_: int) -> float:
+            nonlocal capacity
+            capacity = estimator.update(*load.on_this_machine()) or capacity
+            return capacity
+
+        return PrometheusNumLoadedModelsPublisher(
+            metrics_port_fn=lambda: model.client.port if config.load_signal_fn else 0,
+            completed_metric="",
+            running_metric="",
+            model_identifier=self._model_identifier,
+            model_name=self._server.model,
+            config=replace(config, load_signal_fn=config.load_signal_fn or estimate),
+        )
+
+
+def _estimator(config: AutoscalingMetricConfig) -> Any:
+    return _CompletionRateCapacityEstimator(
+        multiplier=config.multiplier * _BACKLOG_SECONDS,
+        window_secs=config.signal_window_secs,
+        min_requests=config.min_requests,
+        warmup_timeout_secs=config.warmup_timeout_secs,
+        aggregation=config.aggregation,
+    )
+
+
+def _patiently(
+    model: Transcriber, items: list[Work], settings: Settings
+) -> tuple[list[Transcript | Failure], Counter[str]]:
+    """A stream waits for its server, and a recording that raises an error fails alone."""
+
+    def one_by_one(reason: str, message: str) -> tuple[list[Transcript | Failure], Counter[str]]:
+        if len(items) == 1:
+            return [items[0].failure(reason, message)], Counter()
+        alone = [_patiently(model, [work], settings) for work in items]
+        return [done for (done,), _ in alone], sum((counts for _, counts in alone), Counter())
+
+    return streams.or_else(lambda: model.transcribe(items, settings), one_by_one)
 
 
 def _record_metrics(counts: Mapping[str, int], server: dict[str, Any] | None) -> None:

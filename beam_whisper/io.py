@@ -11,6 +11,7 @@ Example::
 from beam_whisper._transforms.find import FindRecordings
 from beam_whisper._transforms.resume import SkipFinished
 from beam_whisper._transforms.rows import ToRows
+from beam_whisper._transforms.watch import WatchRecordings
 from beam_whisper._transforms.write import WriteTranscripts
 
-__all__ = ["FindRecordings", "SkipFinished", "ToRows", "WriteTranscripts"]
+__all__ = ["FindRecordings", "SkipFinished", "ToRows", "WatchRecordings", "WriteTranscripts"]

@@ -1,18 +1,20 @@
 #!/usr/bin/env python3
-"""Builds the images and the Flex Template, and schedules the nightly job. Needs only gcloud.
+"""Builds the images and the Flex Template, and sets up a nightly or a streaming job.
 
-Running it again updates what it made, and builds only if the code or the model has changed.
+It needs only gcloud. Running it again updates what it made, and builds only if the
+code or the model has changed.
 """
 
-from _steps import access, alert, build, flags, schedule
+from _steps import access, alert, arrivals, build, flags, schedule
 from _steps.deployment import REPOSITORY, Deployment
 
-_APIS = ("artifactregistry", "cloudbuild", "cloudscheduler", "compute", "dataflow", "iam")
+_APIS = ("artifactregistry", "cloudbuild", "compute", "dataflow", "iam")
 
 
 def _prepare_project(deployment: Deployment) -> None:
     given, gcloud = deployment.given, deployment.gcloud
     optional = {"bigquery": given.bigquery_table, "monitoring": given.alert}
+    optional["pubsub" if given.on_arrival else "cloudscheduler"] = True
     apis = [*_APIS, *(api for api, needed in optional.items() if needed)]
     gcloud.run(gcloud.command("services enable", *(f"{api}.googleapis.com" for api in apis)))
     place = f"--location={given.region}"
@@ -26,10 +28,15 @@ def _main() -> None:
         build.check_sources()
     deployment = Deployment(given, tag=given.tag or build.source_digest(given))
     _prepare_project(deployment)
+    if given.on_arrival:
+        arrivals.notify(deployment)
     access.grant(deployment)
     if not given.no_build:
         build.images_and_template(deployment)
-    schedule.create_or_update(deployment)
+    if given.on_arrival:
+        arrivals.start_or_update(deployment)
+    else:
+        schedule.create_or_update(deployment)
     if given.alert:
         alert.create_or_update(deployment)
 

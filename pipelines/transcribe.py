@@ -18,11 +18,14 @@ __all__ = ["main"]
 def _build(pipeline: "Pipeline", job: "Job") -> "PCollection":
     # Imported late, so that `--help` does not wait for Beam.
     from beam_whisper import Transcribe
-    from beam_whisper.io import FindRecordings, SkipFinished, WriteTranscripts
+    from beam_whisper.io import FindRecordings, SkipFinished, WatchRecordings, WriteTranscripts
 
     output, handler = job.output, job.handler
     # Paths and durations only: these steps may shuffle.
-    found = pipeline | FindRecordings(job.inputs)
+    if job.is_stream:
+        found = pipeline | WatchRecordings(job.inputs, subscription=job.subscription)
+    else:
+        found = pipeline | FindRecordings(job.inputs)
     pending = found.recordings | SkipFinished(output, handler, job.settings)
     # Fused with the writing: each batch is saved as it ends, and audio never leaves its worker.
     results = pending.recordings | Transcribe(handler, job.inference_args)

@@ -15,9 +15,10 @@ from hypothesis import HealthCheck, settings
 from beam_whisper import VLLMWhisperModelHandler
 from beam_whisper._server import standing
 from beam_whisper._transcriber import worker
-from benchmarks import corpus, servers
+from benchmarks import corpus, emulator, servers
 from benchmarks.stand_in import StandIn
 from pipelines import transcribe
+from tests import notifications
 from tests.bigquery_mock import BigQueryMock
 from tests.helpers import SAMPLES, TINY, Result
 from tests.installed.user import WARM, User
@@ -94,6 +95,20 @@ def bigquery(monkeypatch):
     with BigQueryMock() as server:
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def pubsub_emulator():
+    with notifications.emulator() as address:
+        yield address
+
+
+@pytest.fixture
+def bucket_with_notifications(pubsub_emulator, monkeypatch):
+    """gs://b, and a subscription of its own."""
+    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", pubsub_emulator)
+    with emulator.cloud_storage(), notifications.Bucket() as bucket:
+        yield bucket
 
 
 @pytest.fixture

@@ -49,10 +49,9 @@ def test_dynamo_is_refused_with_the_reason():
         VLLMWhisperModelHandler("m", use_dynamo=True)
 
 
-@pytest.mark.parametrize("name", ["prefix_batching_config", "autoscaling_config"])
-def test_options_for_text_prompts_are_refused_not_ignored(name):
-    with pytest.raises(ValueError, match=f"{name} cannot be used"):
-        VLLMWhisperModelHandler("m", **{name: object()})
+def test_an_option_for_text_prompts_is_refused_not_ignored():
+    with pytest.raises(ValueError, match="prefix_batching_config cannot be used"):
+        VLLMWhisperModelHandler("m", prefix_batching_config=object())
 
 
 @pytest.mark.parametrize(

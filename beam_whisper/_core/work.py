@@ -46,6 +46,8 @@ class Work:
     position: int = 0  # its line, if a manifest named it
     member: Member | None = None  # its place, if it is inside an archive
     fingerprint: str = ""  # of the file's content. Empty until that has been read
+    is_watched: bool = False  # it will arrive again if its file changes
+    former_id: str | None = None  # that its file had until it was seen to be renamed
 
     run: RunSettings | None = None
     need: Need | None = None

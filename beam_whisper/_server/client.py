@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from beam_whisper._aligner.findings import Findings, Query
 from beam_whisper._core.errors import JobError, RecordingError
@@ -53,6 +54,11 @@ class Client:
     def has_aligner(self) -> bool:
         """True of our own server, until it says otherwise."""
         return self._routes.has_aligner
+
+    @property
+    def port(self) -> int | None:
+        """The server's, once this process has used it."""
+        return urlsplit(self._monitor.endpoint.url).port if self._monitor.endpoint else None
 
     def begin_batch(self) -> None:
         """If the server failed to start, each batch has a try of its own, and may wait for it."""

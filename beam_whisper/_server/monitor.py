@@ -31,7 +31,7 @@ class Monitor:
         self._usage_file = folder / "usage.json"
         self._usage_lock = folder / "usage.lock"
         self._lock = threading.Lock()
-        self._endpoint: Endpoint | None = None
+        self.endpoint: Endpoint | None = None
         self._in_flight = 0
         self._waiting_since = time.monotonic()
         self._watching = False
@@ -41,9 +41,9 @@ class Monitor:
     def request(self, endpoint: Endpoint) -> Iterator[None]:
         """A request that raises nothing has been answered."""
         with self._lock:
-            if self._in_flight == 0 or endpoint != self._endpoint:
+            if self._in_flight == 0 or endpoint != self.endpoint:
                 self._waiting_since = time.monotonic()
-            self._endpoint = endpoint
+            self.endpoint = endpoint
             self._in_flight += 1
             if not self._watching:
                 self._watching = True
@@ -61,12 +61,12 @@ class Monitor:
 
     def report(self) -> dict[str, Any] | None:
         """How the server started and how busy it has been, once this process has used it."""
-        if self._endpoint is None:
+        if self.endpoint is None:
             return None
         own = isinstance(self._server, OwnServer)
         return {
-            "worker": socket.gethostname() if own else self._endpoint.url,
-            "startup_seconds": self._endpoint.startup_seconds,
+            "worker": socket.gethostname() if own else self.endpoint.url,
+            "startup_seconds": self.endpoint.startup_seconds,
             **self._usage().summary(),
         }
 
@@ -77,15 +77,15 @@ class Monitor:
                 if not self._in_flight and self.silence() > _IDLE_SECONDS:
                     self._watching = False
                     return
-            assert self._endpoint
+            assert self.endpoint
             if self._in_flight:
-                self._server.note_use(self._endpoint)
+                self._server.note_use(self.endpoint)
             if self._in_flight and self.silence() > _SILENCE_SECONDS:
                 # No polling now: the work of answering it would make a hung server look busy.
-                self._server.check_silence(self._endpoint)
+                self._server.check_silence(self.endpoint)
             elif self._has_metrics:
                 with contextlib.suppress(Transient, OSError):  # the requests will notice
-                    self._poll(self._endpoint)
+                    self._poll(self.endpoint)
 
     def _poll(self, endpoint: Endpoint) -> None:
         """Whichever process first finds the last sample old takes the next."""

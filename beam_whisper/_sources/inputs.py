@@ -101,6 +101,18 @@ class Inputs:
             listed = ", ".join(named)
             raise NothingFound(f"Nothing matched: there are no audio or video files in {listed}.")
 
+    def check_watchable(self) -> None:
+        """An input may be empty as yet."""
+        if self.manifests:
+            raise UsageError("A manifest cannot be watched. Give its folder as --input.")
+        for path in self.paths:
+            folder = folders.fixed_folder(path) if not storage.is_remote(path) else None
+            if dates.is_dated(path):
+                above = storage.parent(dates.before_date(path))
+                raise UsageError(f"A path with a date cannot be watched. Give --input {above}.")
+            if folder and not os.path.isdir(folder):
+                raise UsageError(f"--input {path} does not exist.")
+
     def _check_audio_column(self, places: list[Place]) -> None:
         tables = [path for path in self.paths if path.lower().endswith((".parquet", "*"))]
         if self.audio_column and not tables:

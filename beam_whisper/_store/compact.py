@@ -11,7 +11,7 @@ import itertools
 import json
 import logging
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import IO, NamedTuple
 
@@ -20,6 +20,7 @@ from beam_whisper._core import ids, storage
 from beam_whisper._core import record as records
 from beam_whisper._core.record import DamagedRecord, Record
 from beam_whisper._core.settings import RunSettings, redacting_all
+from beam_whisper._core.storage import EVERYTHING, NameRange
 from beam_whisper._stages.stage import ModelCache
 from beam_whisper._store import bigquery, corrections, erasures, identity, index, settings, shards
 from beam_whisper._store.index import Index, Indexed
@@ -76,11 +77,42 @@ def scope(output: Output, own_days: Collection[str], run: RunSettings | None) ->
     return Scope(tuple(days), count, frozenset(formats), tuple(pending), revision, tables)
 
 
+def listed(
+    output: Output, day: str, within: NameRange = EVERYTHING, tidy: bool = False
+) -> Iterator[Listed]:
+    found = output.list_records(day, tidy=tidy, within=within)
+    return (each for each in found if day in ("", output.day_of(each.stem)))
+
+
+def facts_of(outcome: Finished | Failure, output: Output, scope: Scope) -> list[Listed | Finished]:
+    """What its shard needs to know of a recording, besides what the listing shows."""
+    stem = stem_of(outcome)
+    facts: list[Listed | Finished] = [outcome] if isinstance(outcome, Finished) else []
+    is_unlisted = scope.undated_shards and not output.day_of(stem)
+    return [*facts, output.look_up(stem)] if is_unlisted else facts
+
+
+def stem_of(outcome: Finished | Failure) -> str:
+    return ids.file_stem(outcome.id) if isinstance(outcome, Failure) else outcome.stem
+
+
+def shard_of(
+    fact: Listed | Finished, output: Output, scope: Scope, sizes: Mapping[str, int]
+) -> str:
+    """`sizes` are the numbers of records that were listed, by day."""
+    day = output.day_of(fact.stem)
+    count = (not day and scope.undated_shards) or shards.shard_count(sizes.get(day, 0))
+    return shards.shard_name(output, fact.stem, count)
+
+
 def compact(
-    output: Output, scope: Scope, shard: str, listed: list[Listed], finished: Iterable[Finished]
+    output: Output, scope: Scope, shard: str, *facts: Iterable[Listed | Finished]
 ) -> Compacted:
     """Safe to repeat from any point: the index, which says what is done, is written last."""
-    return _Shard(output, scope, shard).update(listed, list(finished))
+    known = list(itertools.chain(*facts))
+    records = [fact for fact in known if isinstance(fact, Listed)]
+    finished = [fact for fact in known if isinstance(fact, Finished)]
+    return _Shard(output, scope, shard).update(records, finished)
 
 
 def finish(output: Output, scope: Scope, done: list[Compacted]) -> Conclusion:
@@ -243,11 +275,12 @@ class _Shard:
                 )
 
         def point(stem: str) -> str:
-            identity.write_pointer(output, stem, entries[stem])
+            key = identity.audio_key(entries[stem].fingerprint or "", entries[stem].span)
+            identity.write_pointer(output, stem, key)
             return stem
 
-        lacking = [stem for stem, e in entries.items() if output.is_dated and not e.has_pointer]
-        for stem in storage.each(output.path, point, lacking):
+        lacking = [stem for stem, e in entries.items() if not e.has_pointer]
+        for stem in storage.each(output.path, point, lacking if output.has_pointers else ()):
             entries[stem] = entries[stem]._replace(has_pointer=True)
 
     def _table_etags(self) -> dict[str, str]:

@@ -167,6 +167,16 @@ def matched(
         yield _taking(candidate, found) if (found := next(rest, None)) else candidate
 
 
+def renamed(candidate: Candidate, output: Output) -> Candidate | Move:
+    """A file that was seen to be renamed keeps its record, even if it has grown since that."""
+    work = candidate.work
+    if work.former_id and not candidate.stored.etag:
+        former = described(Stored(*output.look_up(ids.file_stem(work.former_id))), output)
+        if former.audio_key and _has_left(former, None):
+            return Move(candidate, former)
+    return candidate
+
+
 def is_another_reading(record: Record, work: Work) -> bool:
     """Two manifests may list one file under two ids, for two sound tracks or two languages."""
     made = records.settings_of(record)
@@ -200,9 +210,8 @@ def is_in_archive(source: str) -> bool:
     return any(map(archives.is_archive, source.split("/")[:-1]))
 
 
-def write_pointer(output: Output, stem: str, entry: Indexed) -> None:
-    """A dated run lists only its own days. By this it finds a recording's record among the rest."""
-    key = audio_key(entry.fingerprint or "", entry.span)
+def write_pointer(output: Output, stem: str, key: str) -> None:
+    """Dated runs and streams do not list all records. By this they find that of an `audio_key`."""
     output.write_state(POINTERS + ids.short_hash(key), {"stem": stem})
 
 

@@ -3,6 +3,7 @@
 It is a cache. A run trusts an entry while the record's file has the same etag, and else reads it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -70,6 +71,12 @@ def read(output: Output, shard: str) -> Index:
     width = len(Indexed._fields)
     entries = {stem: Indexed(*values[:width]) for stem, values in state.get("entries", {}).items()}
     return Index(entries, state.get("table_stamps", {}), set(map(tuple, state.get("outdated", ()))))
+
+
+def cache_hits(output: Output, shards: Iterable[str]) -> set[int]:
+    """A hash of each record's stem, etag and cache key. Whole entries take far more memory."""
+    entries = (item for shard in shards for item in read(output, shard).entries.items())
+    return {hash((stem, each.etag, each.cache_key)) for stem, each in entries if each.cache_key}
 
 
 def write(output: Output, shard: str, index: Index) -> None:

@@ -99,6 +99,9 @@ def _carry_out(moves: Mapping[str, Move], output: Output) -> None:
         if renamed := Exports(output).renamed(new_stems):
             journal.write(_line(None, *renamed))
     finish(output)
+    for stored in (each for m in moves.values() for each in (m.record, m.candidate.stored)):
+        if output.has_pointers and stored.audio_key and stored.stem in new_stems:
+            identity.write_pointer(output, new_stems[stored.stem], stored.audio_key)
 
 
 def _set_aside(there: Stored, output: Output) -> dict[str, _Name]:

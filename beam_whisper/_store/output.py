@@ -85,7 +85,7 @@ class Output:
     bigquery_table: str | None = None
     remade_formats: tuple[str, ...] = ()  # which every record needs anew
     day_patterns: tuple[str, ...] = ()
-    is_dated: bool = False  # the inputs of this run, or of an earlier one, all have a date
+    has_pointers: bool = False  # for dated runs and streams; see `identity.write_pointer`
     own_days_only: bool = False  # this run need not list the records of other days
     read_only: bool = False
     erasures_at_start: frozenset[str] = frozenset()  # the files under erased/

@@ -46,6 +46,7 @@ class Finished(NamedTuple):
     need: Need | None = None
     is_fresh: bool = False  # this run wrote it, and the files beside it
     has_copy: bool = False  # what it replaced is kept under replaced/
+    is_indexed: bool = False  # the index and the tables have all this already
 
 
 class Erased:

@@ -77,9 +77,22 @@ def called_off(work: Work) -> Failure | None:
     if work.old_hash is None and erasures.current(output, work.run.run_name).has_work(work):
         return work.failure(ERASED, "It was erased from the output.")
     content = output.read(work.stem)
-    if content is not None and ids.short_hash(content) != work.old_hash:
+    is_saved = content is not None and ids.short_hash(content) != work.old_hash
+    if is_saved and not (work.is_watched and _has_other_content(output, work)):
         return work.failure(OVERTAKEN, "Another run, or another try of this one, has saved it.")
     return None
+
+
+def is_outdated(work: Work) -> bool:
+    """Whether a watched file has other content by now, with which it will arrive again."""
+    entry = storage.stat(work.audio.path or "") if work.is_watched and not work.member else None
+    return bool(entry and entry != work.entry and storage.fingerprint(entry) != work.fingerprint)
+
+
+def _has_other_content(output: Output, work: Work) -> bool:
+    """Whether its record is of the same file at another time."""
+    record = output.sound_record(work.stem) or {}
+    return record.get("source") == work.source and record["fingerprint"] != work.fingerprint
 
 
 def _finished(work: Work) -> Finished:

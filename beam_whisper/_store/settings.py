@@ -78,7 +78,7 @@ def laid_out(
         cue_limits=limits,
         remade_formats=tuple(_sinks.SUBTITLES) if limits != in_the_files else (),
         day_patterns=tuple(sorted({*old.get("day_patterns", ()), *output.day_patterns})),
-        is_dated=output.own_days_only or old.get("is_dated", False),
+        has_pointers=output.own_days_only or old.get("is_dated", False),
     )
     # Whatever is new in the layout has to reach the records of every day once.
     own_days_only = (
@@ -87,6 +87,24 @@ def laid_out(
         and not any("" in days for days in shards.pending(output).values())
     )
     return replace(output, own_days_only=own_days_only)
+
+
+def followed(output: Output, run: RunSettings | None) -> tuple[Output, RunSettings | None]:
+    """For a stream: with the formats, times and stages that other runs have set since it began."""
+    if not (state := output.read_meta("settings")):
+        return output, run
+    then, now = output.remembered, _parsed(state, output.remembered.layout)
+    output = replace(
+        output,
+        remembered=replace(then, settings=now.settings),
+        **_changed(then, now, ("formats", "cue_limits")),
+    )
+    if run and now.settings:
+        names = affecting(Affects.TIMES, Affects.STAGES)
+        changed = _changed(then.settings or RecordSettings(), now.settings, names)
+        changed["redact"] = redacting_all(run.settings.redact, now.settings.redact)
+        run = replace(run, settings=replace(run.settings, **changed))
+    return output, run
 
 
 def is_current(layout: Mapping[str, Any]) -> bool:
@@ -171,16 +189,25 @@ def _remembered(output: Output) -> Remembered:
     state, layout = output.read_meta("settings") or _guessed(output), output.read_state("layout")
     if not state:
         return Remembered(layout=layout)
+    known = _parsed(state, layout)
+    has_records = any(output.list_records("", files=_SAMPLE_FILES))
+    return known if has_records else replace(known, variants=())
+
+
+def _parsed(state: Mapping[str, Any], layout: Mapping[str, Any]) -> Remembered:
     settings = RecordSettings(**RecordSettings.of(state["settings"]).only(_REMEMBERED))
     variants = (settings, *map(RecordSettings.of, state.get("variants", ())))
-    has_records = any(output.list_records("", files=_SAMPLE_FILES))
     return Remembered(
         settings,
-        _distinct(each.only(_CONSISTENT) for each in variants) if has_records else (),
+        _distinct(each.only(_CONSISTENT) for each in variants),
         tuple(name for name in _sinks.FORMATS if name in state["formats"]),
         CueLimits(**state.get("cue_limits", layout.get("cue_limits", {}))),
         layout,
     )
+
+
+def _changed(old: Any, new: Any, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(new, name) for name in names if getattr(new, name) != getattr(old, name)}
 
 
 def _write(output: Output, known: Remembered) -> None:
@@ -209,7 +236,7 @@ def _layout(output: Output, root_depths: Collection[int]) -> dict[str, Any]:
         "cue_limits": asdict(output.cue_limits),
         "bigquery": output.bigquery_table or output.remembered.layout.get("bigquery"),
         "day_patterns": list(output.day_patterns),
-        "is_dated": output.is_dated,
+        "is_dated": output.has_pointers,
         "root_depths": sorted(root_depths),
     }
 

@@ -100,11 +100,16 @@ def mark_pending(output: Output, days: Collection[str], name: str = "") -> None:
 
 
 def pending(output: Output) -> dict[str, list[str]]:
-    """The days of each mark, by its name."""
+    """The days of each mark, by its name. A stream knows better than its own mark."""
     return {
         name.removeprefix("pending/"): output.read_state(name).get("days", [""])
         for name in output.state_names("pending/")
+        if name != stream_mark(output)
     }
+
+
+def stream_mark(output: Output) -> str:
+    return f"pending/{output.run.name}-stream"
 
 
 def settle_pending(output: Output, marks: Iterable[str], days_left: Collection[str]) -> None:

@@ -6,7 +6,7 @@ import json
 import statistics
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from beam_whisper import __version__
@@ -27,6 +27,7 @@ from beam_whisper.transcript import Failure
 _FAILURES_SHOWN = 100
 _ERROR, _FAILURES = "error.txt", "failures.jsonl"
 _FAILURES_SHOWN_A_REASON = 20
+_COUNTS = ("transcribed", "skipped", "ignored", "erased", "encoder_passes", "kept_copies")
 
 
 @dataclass
@@ -78,16 +79,27 @@ class Totals:
     def of(cls, parts: Iterable["Totals"]) -> "Totals":
         total = cls()
         for part in parts:
-            total.run = total.run or part.run
-            total.days |= part.days
-            total.counts.update(part.counts)
-            total.audio_seconds += part.audio_seconds
-            total._keep_excerpts(part.excerpts)
-            for reason, failures in part.failures.items():
-                total._keep_failures(reason, failures)
-            for figures in part.servers.values():
-                total.add_server(figures)
+            total.include(part)
         return total
+
+    def include(self, part: "Totals") -> None:
+        self.run = self.run or part.run
+        self.days |= part.days
+        self.counts.update(part.counts)
+        self.audio_seconds += part.audio_seconds
+        self._keep_excerpts(part.excerpts)
+        for reason, failures in part.failures.items():
+            self._keep_failures(reason, failures)
+        for figures in part.servers.values():
+            self.add_server(figures)
+
+    def with_failures(self, failures: Iterable[Failure]) -> "Totals":
+        """A copy that has these in place of its own."""
+        others = {key: count for key, count in self.counts.items() if key[0] != "failures"}
+        copy = replace(self, counts=collections.Counter(others), failures={})
+        for failure in failures:
+            copy.add(failure)
+        return copy
 
     def group(self, wanted: str) -> dict[Any, int]:
         """The commonest first."""
@@ -104,10 +116,16 @@ class Totals:
         kept += failures[: _FAILURES_SHOWN_A_REASON - len(kept)]
 
 
-def write(output: Output, totals: Totals, failures: Sequence[Iterable[Failure]]) -> dict[str, Any]:
-    summary = _summary(output, totals)
+def write(
+    output: Output,
+    totals: Totals,
+    failures: Sequence[Iterable[Failure]],
+    earlier: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """The totals add to the `earlier` summary of the run. Its failures are given whole."""
+    summary = _summary(output, totals, earlier or {})
     excerpts = {excerpt["id"]: excerpt for excerpt in totals.excerpts}
-    for record in _some_records(output) if summary["skipped"] else ():
+    for record in _some_records(output) if summary["skipped"] or earlier else ():
         if len(excerpts) < report.MAX_TRANSCRIPTS:
             excerpts.setdefault(record["id"], report.excerpt(record))
     shown = [excerpts[name] for name in sorted(excerpts)]
@@ -120,6 +138,18 @@ def write(output: Output, totals: Totals, failures: Sequence[Iterable[Failure]])
             f"{folder}summary.json", json.dumps(summary, indent=2, ensure_ascii=False) + "\n"
         )
     return summary
+
+
+def read(output: Output) -> dict[str, Any]:
+    """This run's summary. Empty until it has one."""
+    return json.loads(storage.read(output.at(f"runs/{output.run.name}/summary.json")) or b"{}")
+
+
+def failures(output: Output) -> Iterator[Failure]:
+    """This run's, as of its summary."""
+    path = output.at(f"runs/{output.run.name}/{_FAILURES}")
+    lines = storage.lines(path) if storage.stat(path) else ()
+    return (Failure(**json.loads(line)) for line in lines)
 
 
 def rewrite_report(output: Output) -> None:
@@ -137,32 +167,39 @@ def rewrite_report(output: Output) -> None:
     output.write("report.html", report.render(summary, excerpts, failures, output.path))
 
 
-def _summary(output: Output, totals: Totals) -> dict[str, Any]:
+def _summary(output: Output, totals: Totals, earlier: Mapping[str, Any]) -> dict[str, Any]:
     run, asked = output.run, totals.run
-    counts, wall = totals.group("total"), time.time() - run.started
-    transcribed = counts.get("transcribed", 0)
-    buckets = sorted(totals.group("buckets").items())
+    counts, wall = collections.Counter(totals.group("total")), time.time() - run.started
+    counts["skipped"] = counts["finished"] - counts["transcribed"]
+    counts.update({name: earlier.get(name, 0) for name in _COUNTS})
+    audio_seconds = totals.audio_seconds + earlier.get("audio_seconds", 0)
+
+    def summed(name: str, new: Mapping[str, int]) -> collections.Counter[str]:
+        return collections.Counter(earlier.get(name)) + collections.Counter(new)
+
+    warnings = summed("warnings_by_code", totals.group("warnings"))
+    buckets = {name: count for (_, name), count in sorted(totals.group("buckets").items())}
     return {
         "run": run.name,
         "version": __version__,
         "started_at": f"{run.started_at:%Y-%m-%dT%H:%M:%SZ}",
-        "transcribed": transcribed,
-        "skipped": counts.get("finished", 0) - transcribed,
+        "transcribed": counts["transcribed"],
+        "skipped": counts["skipped"],
         "failed": sum(totals.group("failures").values()),
-        "ignored": counts.get("ignored", 0),
-        "erased": counts.get("erased", 0),
-        "audio_seconds": round(totals.audio_seconds, 3),
+        "ignored": counts["ignored"],
+        "erased": counts["erased"],
+        "audio_seconds": round(audio_seconds, 3),
         "wall_seconds": round(wall, 3),
-        "speed": round(totals.audio_seconds / wall, 2),
-        "encoder_passes": counts.get("encoder_passes", 0),
-        "kept_copies": counts.get("kept_copies", 0),
+        "speed": round(audio_seconds / wall, 2),
+        "encoder_passes": counts["encoder_passes"],
+        "kept_copies": counts["kept_copies"],
         "not_redacted": totals.not_redacted,
         "settings": asked.settings.for_storing().only(("model", *SETTINGS)) if asked else {},
         "failures_by_reason": totals.group("failures"),
-        "warnings_by_code": totals.group("warnings"),
-        "languages": totals.group("languages"),
-        "buckets": {name: count for (_, name), count in buckets},
-        "server": _average(list(totals.servers.values())),
+        "warnings_by_code": dict(warnings.most_common()),
+        "languages": dict(summed("languages", totals.group("languages")).most_common()),
+        "buckets": dict(summed("buckets", buckets)),
+        "server": _average(list(totals.servers.values())) or earlier.get("server"),
     }
 
 

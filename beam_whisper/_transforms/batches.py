@@ -19,7 +19,8 @@ from beam_whisper._core.progress import Progress
 from beam_whisper._core.work import Work
 from beam_whisper._sources.archives import contents
 from beam_whisper._transcriber import elements
-from beam_whisper._transforms.step import Step
+from beam_whisper._transforms.step import Step, is_stream
+from beam_whisper._transforms.watch import runs_in_place
 from beam_whisper.transcript import Failure
 
 _SORTED_TOGETHER = 50_000  # recordings that one worker holds and orders, the longest first
@@ -40,7 +41,9 @@ class BucketByDuration(Step):
     def expand(self, pairs: beam.PCollection) -> beam.PCollection:
         batching, progress = self._batching, self._progress
         measured = pairs | "Measure" >> beam.Map(_measure, batching, progress)
-        if _is_one_finite_set(pairs):
+        if runs_in_place(pairs):  # nothing may wait there: the threads overlap their recordings
+            return measured | "Alone" >> beam.Map(lambda item: [item])
+        if not is_stream(pairs):
             count = beam.pvalue.AsSingleton(pairs | beam.combiners.Count.Globally())
             groups = measured | beam.Map(_with_group, count) | beam.GroupByKey()
             return groups | "Fill" >> beam.FlatMap(_fill, batching, progress) | beam.Reshuffle()
@@ -57,10 +60,6 @@ class BucketByDuration(Step):
 def _measure(element: Any, batching: Batching, progress: Progress) -> Any:
     progress.report(measured=1)
     return batching.measure(element, elements.seconds)
-
-
-def _is_one_finite_set(pairs: beam.PCollection) -> bool:
-    return pairs.is_bounded and pairs.windowing.is_default()
 
 
 def _with_group(item: Measured, count: int) -> tuple[str, Any]:

@@ -23,10 +23,9 @@ from beam_whisper.transcript import Failure
 
 _PAGE = 1000  # objects that one listing request returns
 _ROWS_A_LISTING = 5000
-_TAGS = ("recordings", "failures", "ignored")
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     recordings: beam.PCollection
     failures: beam.PCollection
     ignored: beam.PCollection
@@ -57,7 +56,7 @@ class FindRecordings(Step):
             input.check()
         self._inputs = input
 
-    def expand(self, start: beam.pvalue.PBegin) -> _Found:
+    def expand(self, start: beam.pvalue.PBegin) -> Found:
         found = (
             start
             | beam.Create([self._inputs], reshuffle=False)
@@ -65,12 +64,12 @@ class FindRecordings(Step):
             | beam.Reshuffle()
             | each(folders.split)
             | "SpreadListings" >> beam.Reshuffle()
-            | each(_list, tags=("remote", "places", *_TAGS))
+            | each(_list, tags=("remote", "places", *Found._fields))
         )
         inside = (
             found.places
             | "SpreadArchives" >> beam.Reshuffle()
-            | each(_list, tags=_TAGS, label="ListArchives")
+            | each(_list, tags=Found._fields, label="ListArchives")
         )
         looked_up = (
             found.remote
@@ -80,7 +79,7 @@ class FindRecordings(Step):
             | "SpreadRows" >> beam.Reshuffle()
             | each(_look_up)
         )
-        return _Found(
+        return Found(
             (found.recordings, inside.recordings, looked_up) | beam.Flatten(),
             (found.failures, inside.failures) | "Failures" >> beam.Flatten(),
             (found.ignored, inside.ignored) | "Ignored" >> beam.Flatten(),

@@ -2,16 +2,20 @@
 
 It joins them by id, then by path, and then by audio: `_store/identity.py` has the rules. A
 recording that the index shows to be finished ends in the first step, and costs no request.
+A stream has no end to join at, so it looks up what concerns each recording.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import collections
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
+from apache_beam.utils.shared import Shared
 
-from beam_whisper._core import ids, storage
+from beam_whisper._core import ids, storage, streams
 from beam_whisper._core import record as records
 from beam_whisper._core.errors import UsageError
 from beam_whisper._core.settings import RunSettings
@@ -19,16 +23,30 @@ from beam_whisper._core.storage import NameRange
 from beam_whisper._core.work import Need, Work
 from beam_whisper._sources.inputs import Path
 from beam_whisper._sources.place import Ignored
-from beam_whisper._store import erasures, identity, index, moves, plan, settings, shards, soundless
+from beam_whisper._store import (
+    catch_up,
+    erasures,
+    identity,
+    index,
+    lock,
+    moves,
+    plan,
+    settings,
+    shards,
+    soundless,
+)
 from beam_whisper._store.identity import Candidate, Move, Stored
 from beam_whisper._store.index import Indexed
-from beam_whisper._store.output import Listed, Output
+from beam_whisper._store.output import Listed, Output, Run
+from beam_whisper._store.plan import Finished
 from beam_whisper._transcriber import worker
-from beam_whisper._transforms.step import Step, check_is_one, each
+from beam_whisper._transforms.step import Step, check_is_one, each, is_stream, upstream
+from beam_whisper._transforms.watch import runs_in_place
 from beam_whisper.handler import VLLMWhisperModelHandler
 
 PLANNED = beam.typehints.Tuple[Work, beam.typehints.Any]  # the type of what is left to transcribe
 _Fact = tuple[str, Listed | Indexed]
+_MOVING = threading.Lock()
 
 
 class _Pending(NamedTuple):
@@ -39,9 +57,9 @@ class _Pending(NamedTuple):
 class SkipFinished(Step):
     """Holds recordings against the records in `output`, by the command's rules for running again.
 
-    Takes what `FindRecordings` found, or paths, or `Audio` values with paths. Gives `recordings`,
-    the (key, recording) pairs left for `Transcribe`, and `skipped`, which says what became of the
-    rest. `WriteTranscripts` needs the keys, and `skipped` too.
+    Takes what `FindRecordings` or `WatchRecordings` gives, or other recordings that have paths.
+    Gives `recordings`, the (key, recording) pairs left for `Transcribe`, and `skipped`, which says
+    what became of the rest. `WriteTranscripts` needs the keys, and `skipped` too.
 
     Args:
         output: The output folder.
@@ -72,8 +90,13 @@ class SkipFinished(Step):
     def expand(self, recordings: beam.PCollection) -> _Pending:
         check_is_one(recordings, "SkipFinished")
         run, output = self._run, self._output
-        asked = recordings.pipeline | beam.Create([run], reshuffle=False)
         found = recordings | each(_as_work)
+        if is_stream(found):
+            step = _PlanArrival(output, run, reads_index=runs_in_place(found))
+            planned = found | beam.ParDo(step).with_outputs("skipped", main="rest")
+            planned.rest.element_type = PLANNED
+            return _Pending(planned.rest, planned.skipped)
+        asked = recordings.pipeline | beam.Create([run], reshuffle=False)
         by_id = (
             (found, *self._facts(found))
             | beam.Flatten()
@@ -134,14 +157,100 @@ class SkipFinished(Step):
 
 def check_agrees(recordings: beam.PCollection, model: str, given: Mapping[str, Any]) -> None:
     """A recording from `SkipFinished` brings its settings, which would win without a word."""
-    step = recordings.producer
-    while step is not None:
-        owner = getattr(step.parent, "transform", None)
-        if isinstance(owner, SkipFinished):
-            if not owner._run.agrees_with(model, given):
-                raise UsageError("Give SkipFinished the handler and inference_args of Transcribe.")
-            return
-        step = next((getattr(source, "producer", None) for source in step.inputs), None)
+    step = upstream(recordings, SkipFinished)
+    if step and not step._run.agrees_with(model, given):
+        raise UsageError("Give SkipFinished the handler and inference_args of Transcribe.")
+
+
+class _PlanArrival(beam.DoFn):
+    """Takes one recording through the steps that a batch goes through, with look-ups for joins."""
+
+    def __init__(self, output: Output, run: RunSettings, reads_index: bool) -> None:
+        self._output = replace(output, own_days_only=True, has_pointers=True)
+        self._run = run
+        self._index = Shared() if reads_index else None
+        self._hits: set[int] = set()
+
+    def setup(self) -> None:
+        if self._index:  # so that a restart reads no finished recording to know it
+            output = self._output
+            self._hits = self._index.acquire(
+                lambda: index.cache_hits(output, shards.indexed(output))
+            )
+
+    def process(self, keyed: tuple[str, Work]) -> Iterable[Any]:
+        work = keyed[1]
+
+        def fail(reason: str, message: str) -> list[Any]:
+            return [TaggedOutput("skipped", work.failure(reason, message))]
+
+        return streams.or_else(lambda: self._planned(work), fail)
+
+    def _planned(self, work: Work) -> list[Any]:
+        if self._is_cache_hit(work):
+            return [TaggedOutput("skipped", Finished(work.stem, work.source, is_indexed=True))]
+        output, run = settings.followed(self._output, self._run)
+        assert run
+        stems = {stem for stem, _ in _possible_stems((work.stem, work), output)}
+        items = _matched(work, [(stem, output.look_up(stem)) for stem in stems], run, output)
+        if stems_in_doubt := {stem for item in items for stem in _in_doubt(item)}:
+            # One thread at a time moves records, and only by what it has seen in its turn.
+            with _MOVING, lock.held(output.path, is_shared=True):
+                stems |= stems_in_doubt
+                items = _matched(work, _with_index(stems, output), run, output)
+                found = [item for item in items if isinstance(item, Move)]
+                items = [item for item in items if not isinstance(item, Move)]
+                items += moves.apply(found, replace(output, run=Run()))  # a journal of its own
+        found = [(item.work.stem, item) for item in items if isinstance(item, Candidate)]
+        planned, skipped = _in_memory(found, _plan, run, output)
+        skipped += (item for item in items if not isinstance(item, Candidate))
+        return [*planned, *(TaggedOutput("skipped", item) for item in skipped)]
+
+    def _is_cache_hit(self, work: Work) -> bool:
+        record = self._hits and storage.stat(self._output.at(f"transcripts/{work.stem}.json"))
+        key = plan.cache_key(work, self._run)
+        return bool(record and hash((work.stem, record.etag, key)) in self._hits)
+
+
+def _matched(work: Work, facts: list[_Fact], run: RunSettings, output: Output) -> list[Any]:
+    """A `Candidate`, a `Move`, or why it is skipped."""
+    by_path, skipped = _in_memory([(work.stem, work), *facts], _look_in_index, run, output)
+    by_audio, unread = _in_memory(by_path, _keep_earlier_ids, output)
+    by_part = [each for each in unread if isinstance(each, tuple)]
+    by_audio += _in_memory(by_part, _fingerprint, output, ())[0]
+    matched, moved = _in_memory(by_audio, _match_audio, output)
+    return [*skipped, *(m for _, m in moved), *(identity.renamed(c, output) for _, c in matched)]
+
+
+def _in_memory(
+    pairs: Iterable[tuple[str, Any]], step: Callable[..., Iterable[Any]], *arguments: Any
+) -> tuple[list[Any], list[Any]]:
+    """As `GroupByKey` and then the step. Gives its main output, and all that it has tagged."""
+    groups = collections.defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    results = [result for group in groups.items() for result in step(group, *arguments)]
+    tagged = [result.value for result in results if isinstance(result, TaggedOutput)]
+    return [result for result in results if not isinstance(result, TaggedOutput)], tagged
+
+
+def _in_doubt(item: Any) -> list[str]:
+    """Records that may be moved or replaced. Only the index knows where their audio last was."""
+    if isinstance(item, Move):
+        return [item.record.stem]
+    if isinstance(item, Candidate):
+        is_other = item.stored.entry.fingerprint not in (None, item.work.fingerprint)
+        return [item.stored.stem] if is_other else []
+    return []
+
+
+def _with_index(stems: Collection[str], output: Output) -> list[_Fact]:
+    facts: list[_Fact] = [(stem, output.look_up(stem)) for stem in stems]
+    for stem in stems:
+        for shard in shards.indexed(output, output.day_of(stem)):
+            if shard == shards.shard_name(output, stem, shards.count_in(shard)):
+                facts += _look_up_in_index((shard, [stem]), output)
+    return facts
 
 
 def _as_work(element: Any) -> Iterator[tuple[str, Work]]:
@@ -173,9 +282,7 @@ def _possible_stems(keyed: tuple[str, Work], output: Output) -> Iterator[tuple[s
 
 def _begin(own_days: list[str], output: Output) -> Iterator[list[str]]:
     """Makes up for a run that was killed, and gives the days whose records are to be seen."""
-    if not (output.read_only or settings.is_current(output.remembered.layout)):
-        output.migrate()
-    moves.finish(output)
+    catch_up.begin(output)
     marked = shards.pending(output).values() if output.own_days_only else ()
     shards.mark_pending(output, own_days)
     yield sorted({*own_days, *(day for days in marked for day in days if day)})

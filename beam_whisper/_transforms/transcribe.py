@@ -19,7 +19,8 @@ from beam_whisper._transcriber import elements
 from beam_whisper._transforms.batches import BucketByDuration, unpacked
 from beam_whisper._transforms.resume import PLANNED, check_agrees
 from beam_whisper._transforms.rows import AsResults
-from beam_whisper._transforms.step import Step, check_is_one
+from beam_whisper._transforms.step import Step, check_is_one, is_stream
+from beam_whisper._transforms.watch import runs_in_place
 from beam_whisper.handler import VLLMWhisperModelHandler
 from beam_whisper.transcript import Audio, Failure, Transcript
 
@@ -68,21 +69,19 @@ class Transcribe(Step):
         batching, progress = handler._batching_for(arguments), handler._server.progress
         for number, function in enumerate(self._before):
             recordings |= f"Preprocess{number}" >> beam.Map(function)
-        checked = (
+        if is_stream(recordings):
+            handler = handler._for_a_stream()
+        results = (
             self._batches(recordings, batching)
             | "Unpack" >> beam.FlatMap(unpacked, batching, progress)
-            | beam.FlatMap(_still_to_do, progress).with_outputs("done", main="batches")
-        )
-        results = (
-            checked.batches
+            | beam.FlatMap(_still_to_do, progress)
             | RunInference(KeyedModelHandler(handler).with_no_batching(), inference_args=arguments)
             | beam.Map(_by_outcome, self._after, self._is_keyed).with_outputs(
                 "failures", main="transcripts"
             )
         )
         transcripts, given = results.transcripts, recordings.element_type
-        failures = (results.failures, checked.done) | "Failures" >> beam.Flatten()
-        failures |= "AsFailures" >> AsResults(Failure)
+        failures = results.failures | "AsFailures" >> AsResults(Failure)
         failures.element_type = _result_type(given, Failure)
         if not self._after:
             transcripts |= "AsTranscripts" >> AsResults(Transcript)
@@ -94,15 +93,18 @@ class Transcribe(Step):
         # These all have paths. A way round the shuffle could fuse inference with earlier steps.
         if recordings.element_type == PLANNED:
             return recordings | by_duration
-        in_memory, paths = recordings | beam.Map(_with_key) | beam.Partition(_has_path, 2)
+        pairs = recordings | beam.Map(_with_key)
+        if runs_in_place(pairs):
+            return pairs | by_duration
+        in_memory, paths = pairs | beam.Partition(_has_path, 2)
         # Under `Partition`, Beam forgets that an input is unbounded.
         paths.is_bounded = in_memory.is_bounded = recordings.is_bounded
-        in_place = (
+        unshuffled = (
             in_memory
             | beam.BatchElements(batching.size_limit, batching.size_limit, record_metrics=False)
             | "FillInPlace" >> beam.FlatMap(_fill_in_place, batching)
         )
-        return (paths | by_duration, in_place) | beam.Flatten()
+        return (paths | by_duration, unshuffled) | beam.Flatten()
 
 
 def _unwrapped(handler: Any) -> tuple[VLLMWhisperModelHandler, bool]:
@@ -141,19 +143,19 @@ def _fill_in_place(pairs: list[Any], batching: Batching) -> Iterator[Any]:
 
 
 def _still_to_do(batch: Any, progress: Progress) -> Iterator[Any]:
+    """A failure takes its recording's place, and the handler passes it on."""
     if isinstance(batch, tuple):  # a member that could not be read
-        yield TaggedOutput("done", _keyed(*batch))
+        yield [batch]
         return
     pairs = []
     for item in batch:
         key, _ = item.element
         if isinstance(key, Work) and key.run and (failure := put.called_off(key)):
             progress.report(seconds=item.length)
-            yield TaggedOutput("done", (key, failure))
+            pairs.append((key, failure))
         else:
             pairs.append(item.element)
-    if pairs:
-        yield pairs
+    yield pairs
 
 
 def _by_outcome(pair: Any, after: Sequence[Callable[[Any], Any]], is_keyed: bool) -> Any:

@@ -1,6 +1,8 @@
-"""`WriteTranscripts`: puts each record as its transcript arrives, and compacts at the end."""
+"""`WriteTranscripts`: puts each record as its transcript arrives, and lets the tables catch up."""
 
-import logging
+import contextlib
+import functools
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,26 +11,39 @@ import apache_beam as beam
 from apache_beam.pvalue import AsDict, AsIter, AsSingleton, TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_whisper._core import ids
 from beam_whisper._core import record as records
+from beam_whisper._core import streams
 from beam_whisper._core.batching import Batching
-from beam_whisper._core.errors import UsageError
+from beam_whisper._core.record import Record
 from beam_whisper._core.settings import RunSettings
 from beam_whisper._core.storage import NameRange
 from beam_whisper._core.work import Work
 from beam_whisper._sinks import bigquery
 from beam_whisper._sources.inputs import Path
 from beam_whisper._stages.stage import ModelCache
-from beam_whisper._store import compact, erase, erasures, put, settings, shards, soundless, summary
+from beam_whisper._store import (
+    catch_up,
+    compact,
+    erasures,
+    identity,
+    lock,
+    put,
+    settings,
+    soundless,
+)
+from beam_whisper._store.catch_up import Follower, News
 from beam_whisper._store.compact import Compacted, Scope
 from beam_whisper._store.output import Listed, Output
 from beam_whisper._store.plan import Erased, Finished
+from beam_whisper._store.revision import Revision
 from beam_whisper._store.summary import Totals
-from beam_whisper._transforms.step import Step, each
+from beam_whisper._transforms.resume import SkipFinished
+from beam_whisper._transforms.step import Step, each, is_stream, upstream
+from beam_whisper._transforms.watch import runs_in_place
 from beam_whisper.handler import VLLMWhisperModelHandler
 from beam_whisper.transcript import Failure, Transcript
 
-_LOG = logging.getLogger(__name__)
+_NO_LIMIT = 2**31 - 1
 
 
 class WriteTranscripts(Step):
@@ -40,6 +55,7 @@ class WriteTranscripts(Step):
     A transcript under its key from `SkipFinished` is saved with its audio's fingerprint and its
     settings, so that a later run skips it. One with no key replaces any record of its id.
 
+    The tables and the summary follow at the end, or on an unbounded input within minutes.
     With `handler`, the summary has its server's figures and encoder passes.
     """
 
@@ -70,8 +86,8 @@ class WriteTranscripts(Step):
     def expand(self, parts: beam.PCollection | Sequence[beam.PCollection]) -> beam.PCollection:
         output = self._output
         parts = [parts] if isinstance(parts, beam.PCollection) else parts
-        if not all(part.is_bounded and part.windowing.is_default() for part in parts):
-            raise UsageError("WriteTranscripts needs a bounded input in the global window.")
+        if any(map(is_stream, parts)):
+            return self._as_they_arrive(parts)
         write = _WriteRecords(output, self._handler)
         written = [
             part | f"WriteRecords{n}" >> beam.ParDo(write).with_outputs("totals", main="outcomes")
@@ -88,7 +104,7 @@ class WriteTranscripts(Step):
         listed = scopes | each(_share_out, output) | beam.Reshuffle() | each(_list_records, output)
         sizes = AsDict(listed | each(_day_of, output) | beam.combiners.Count.PerElement())
         compacted = (
-            (listed, outcomes | each(_look_up, output, scope))
+            (listed, outcomes | each(compact.facts_of, output, scope))
             | beam.Flatten()
             | each(_with_shard, output, scope, sizes)
             | beam.GroupByKey()
@@ -96,6 +112,27 @@ class WriteTranscripts(Step):
         )
         failures = AsIter(outcomes | each(_failures))
         return totals | each(_write_summary, output, scope, AsIter(compacted), failures)
+
+    def _as_they_arrive(self, parts: Sequence[beam.PCollection]) -> beam.PCollection:
+        planners = filter(None, (upstream(part, SkipFinished) for part in parts))
+        run = next((planner._run for planner in planners), None)
+        is_in_place = any(map(runs_in_place, parts))
+        write = (_WriteInPlace if is_in_place else _WriteArrivals)(self._output, self._handler, run)
+        news = [
+            part
+            | f"WriteRecords{n}" >> beam.ParDo(write)
+            | f"InOneWindow{n}" >> beam.WindowInto(GlobalWindows())
+            for n, part in enumerate(parts)
+        ] | beam.Flatten()
+        if is_in_place:
+            return news
+        # One key, so that one worker at a time catches up.
+        return (
+            news
+            | beam.WithKeys("").with_output_types(tuple[str, News])
+            | beam.GroupIntoBatches(_NO_LIMIT, catch_up.BIGQUERY_SECONDS)
+            | each(_catch_up, self._output, run)
+        )
 
 
 class _WriteRecords(beam.DoFn):
@@ -114,12 +151,19 @@ class _WriteRecords(beam.DoFn):
         self._totals = Totals()
 
     def process(self, element: Any) -> Iterator[Any]:
-        is_pair = isinstance(element, tuple) and not isinstance(element, Finished)
-        key, item = element if is_pair else (None, element)
-        work = key if isinstance(key, Work) else None
+        work, item = _work_and_item(element)
+        # Each report is a write to a file, and most elements of a rerun are only counted.
+        is_result = isinstance(item, Transcript)
+        with self._output.progress.relaying_errors() if is_result else contextlib.nullcontext():
+            outcomes = self._save(work, item)
+        yield from outcomes
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield TaggedOutput("totals", GlobalWindows.windowed_value(self._totals))
+
+    def _save(self, work: Work | None, item: Any) -> list[Finished | Failure]:
         if isinstance(item, Transcript):
-            with self._output.progress.relaying_errors():
-                item = self._put(item, work)
+            item = self._put(item, work)
         elif isinstance(item, Work) and item.need:
             item = put.put_metadata(self._output, item)
         elif isinstance(item, Failure):
@@ -129,25 +173,24 @@ class _WriteRecords(beam.DoFn):
         self._totals.add(item)
         if isinstance(item, Finished | Failure):
             if isinstance(item, Finished) or item.reason != "bad_manifest_row":
-                self._totals.days.add(self._output.day_of(_stem(item)))
-            yield item
-
-    def finish_bundle(self) -> Iterator[Any]:
-        yield TaggedOutput("totals", GlobalWindows.windowed_value(self._totals))
+                self._totals.days.add(self._output.day_of(compact.stem_of(item)))
+            return [item]
+        return []
 
     def _put(self, transcript: Transcript, work: Work | None) -> Finished | Erased | Failure:
-        output = self._output
-        if not work:
-            record = put.unplanned_record(transcript, output, self._models)
-        else:
-            record = put.record_of(work, transcript)
-            if work.run and not self._has_remembered:  # now that they have made a record
-                settings.remember(output, work.run)
-                self._has_remembered = True
-        outcome = put.put(output, record, work)
+        record = self._record(transcript, work)
+        if work and work.run and not self._has_remembered:  # now that they have made a record
+            settings.remember(self._output, work.run)
+            self._has_remembered = True
+        outcome = put.put(self._output, record, work)
         if isinstance(outcome, Finished):
             self._totals.add_record(record, self._batching)
         return outcome
+
+    def _record(self, transcript: Transcript, work: Work | None) -> Record:
+        if work:
+            return put.record_of(work, transcript)
+        return put.unplanned_record(transcript, self._output, self._models)
 
     def _failed(self, failure: Failure, work: Work | None) -> Finished | Erased | Failure:
         erased = erasures.current(self._output)
@@ -172,8 +215,92 @@ class _WriteRecords(beam.DoFn):
                 self._totals.add_server(server)
 
 
-def _stem(outcome: Finished | Failure | Listed) -> str:
-    return ids.file_stem(outcome.id) if isinstance(outcome, Failure) else outcome.stem
+class _WriteArrivals(_WriteRecords):
+    """Gives `News` of each element. It goes by the output as it is now, not as the run found it."""
+
+    def __init__(
+        self, output: Output, handler: VLLMWhisperModelHandler | None, run: RunSettings | None
+    ) -> None:
+        super().__init__(output, handler)
+        self._at_start = output, run
+        self._run = run
+
+    def process(self, element: Any) -> Iterator[Any]:
+        work, item = _work_and_item(element)
+
+        def fail(reason: str, message: str) -> News:
+            return self._news(None, Failure(item.id, item.source, reason, message))
+
+        if isinstance(item, Transcript | Failure | Work):
+            yield streams.or_else(lambda: self._in_turn(work, item), fail)
+        else:
+            yield self._news(work, item)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        return iter(())
+
+    def _in_turn(self, work: Work | None, item: Transcript | Failure | Work) -> News:
+        with lock.held(self._output.path, is_shared=True):
+            self._output, self._run = settings.followed(*self._at_start)
+            if work and work.run:
+                is_gone = isinstance(item, Failure) and item.reason == "not_found"
+                if (is_gone and work.is_watched) or put.is_outdated(work):
+                    return News()
+                item = put.called_off(work) or item  # a duplicate may have been under way
+                work = replace(work, run=self._run or work.run)
+            return self._news(work, item)
+
+    def _news(self, work: Work | None, item: Any) -> News:
+        self._totals = Totals()
+        outcomes = self._save(work, item)
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                self._output.progress.report(failed=f"{outcome.id}: {outcome.message}")
+            elif work and outcome.is_fresh:
+                key = identity.audio_key(work.fingerprint, work.span)
+                identity.write_pointer(self._output, work.stem, key)  # it may be renamed at once
+                self._output.progress.report(saved=work.id)
+        return News.of(self._totals, outcomes)
+
+    def _record(self, transcript: Transcript, work: Work | None) -> Record:
+        """A redaction may have begun since it was planned."""
+        revision = Revision.of(self._run.settings if self._run else None)
+        return revision.applied(super()._record(transcript, work), self._models)
+
+
+class _WriteInPlace(_WriteArrivals):
+    """Hands its news to a thread that catches up, since no later step would get it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._name = uuid.uuid4().hex
+
+    def setup(self) -> None:
+        super().setup()
+        self._follower = streams.shared(self._name, lambda: Follower(*self._at_start))
+
+    def process(self, element: Any) -> Iterator[Any]:
+        with self._follower.saving() as news:
+            if news:
+                news.add(*super().process(element))
+        return iter(())
+
+
+def _work_and_item(element: Any) -> tuple[Work | None, Any]:
+    is_pair = isinstance(element, tuple) and not isinstance(element, Finished)
+    key, item = element if is_pair else (None, element)
+    return key if isinstance(key, Work) else None, item
+
+
+def _catch_up(
+    batch: tuple[str, Iterable[News]], output: Output, run: RunSettings | None
+) -> Iterator[dict[str, Any]]:
+    news = News()
+    for each_one in batch[1]:
+        news.add(each_one)
+    if news.is_worth_telling:
+        act = functools.partial(catch_up.catch_up, output, run, news)
+        yield streams.patiently(act, catch_up.BIGQUERY_SECONDS)
 
 
 def _summed(totals: Any) -> Any:
@@ -190,38 +317,23 @@ def _share_out(scope: Scope, output: Output) -> Iterator[tuple[str, NameRange]]:
 
 
 def _list_records(share: tuple[str, NameRange], output: Output) -> Iterator[Listed]:
-    day, within = share
-    for listed in output.list_records(day, tidy=True, within=within):
-        if day in ("", output.day_of(listed.stem)):
-            yield listed
+    return compact.listed(output, *share, tidy=True)
 
 
 def _day_of(listed: Listed, output: Output) -> Iterator[str]:
     yield output.day_of(listed.stem)
 
 
-def _look_up(outcome: Finished | Failure, output: Output, scope: Scope) -> Iterator[Any]:
-    if isinstance(outcome, Finished):
-        yield outcome
-    if scope.undated_shards and not output.day_of(_stem(outcome)):
-        yield output.look_up(_stem(outcome))
-
-
 def _with_shard(
     fact: Listed | Finished, output: Output, scope: Scope, sizes: Mapping[str, int]
 ) -> Iterator[tuple[str, Listed | Finished]]:
-    day = output.day_of(fact.stem)
-    count = (not day and scope.undated_shards) or shards.shard_count(sizes.get(day, 0))
-    yield shards.shard_name(output, fact.stem, count), fact
+    yield compact.shard_of(fact, output, scope, sizes), fact
 
 
 def _compact(
     group: tuple[str, Iterable[Listed | Finished]], output: Output, scope: Scope
 ) -> Iterator[Compacted]:
-    facts = list(group[1])
-    listed = [fact for fact in facts if isinstance(fact, Listed)]
-    finished = (fact for fact in facts if isinstance(fact, Finished))
-    yield compact.compact(output, scope, group[0], listed, finished)
+    yield compact.compact(output, scope, *group)
 
 
 def _failures(outcome: Finished | Failure) -> list[Failure]:
@@ -235,21 +347,4 @@ def _write_summary(
     compacted: Iterable[Compacted],
     failures: Iterable[Failure],
 ) -> Iterator[dict[str, Any]]:
-    ending, total = compact.finish(output, scope, list(compacted)), Totals.of([totals])
-    total.not_redacted = ending.not_redacted
-    for failure in ending.refused:
-        total.add(failure)
-    counts = total.group("total")
-    if unscored := counts.get("unscored"):
-        _LOG.warning("--redo_below passed over records that have no avg_logprob: %d.", unscored)
-    have_worked = counts.get("transcribed") or not counts.get("tried_in_vain")
-    if total.run and ending.records and have_worked:
-        saw_all = not output.own_days_only and counts.get("finished") == ending.records
-        settings.remember(output, total.run, saw_all and _overwrites(total.run))
-    written = summary.write(output, total, (failures, ending.refused))
-    erase.enforce(output, ending.has_erased)
-    yield written
-
-
-def _overwrites(run: RunSettings) -> bool:
-    return run.overwrite is not None and run.redo_below is None
+    yield catch_up.conclude(output, scope, totals, list(compacted), failures)

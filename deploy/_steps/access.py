@@ -1,4 +1,4 @@
-"""The three service accounts, and what each may do."""
+"""The service accounts, and what each may do."""
 
 from _steps.deployment import REPOSITORY, Deployment
 from _steps.gcloud import stop
@@ -36,6 +36,10 @@ def grant(deployment: Deployment) -> None:
             ),
         ],
     }
+    if given.on_arrival:
+        del roles["scheduler"]
+        subscription = ("pubsub subscriptions", deployment.subscription)
+        roles["worker"] += [(f"roles/pubsub.{r}", subscription) for r in ("subscriber", "viewer")]
     for job in roles:
         exists = gcloud.command("iam service-accounts describe", deployment.account(job))
         gcloud.run(gcloud.command("iam service-accounts create", f"beam-whisper-{job}"), [exists])
@@ -99,7 +103,8 @@ def _bind(deployment: Deployment, job: str, role: str, resource: tuple[str, ...]
         *names,
         f"--member=serviceAccount:{deployment.account(job)}",
         f"--role={role}",
-        "--condition=None",  # needed wherever the policy has a conditional binding
+        # Needed wherever the policy has a conditional binding. Pub/Sub has neither.
+        *([] if kind.startswith("pubsub") else ["--condition=None"]),
     )
     deployment.gcloud.run(command, waits=_WAITS)
 

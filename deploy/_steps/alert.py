@@ -1,4 +1,4 @@
-"""A Cloud Monitoring policy that tells of a night that failed, ran out of time or never began."""
+"""A Cloud Monitoring policy that tells of a job that failed, ran out of time or never began."""
 
 import argparse
 import json
@@ -27,23 +27,30 @@ def _policy(given: argparse.Namespace, channels: list[str]) -> dict[str, Any]:
     failed, elapsed = (
         f"dataflow_googleapis_com:job_{m}{job}" for m in ("is_failed", "elapsed_time")
     )
-    signs = [
-        f"max_over_time({failed}[1h]) > 0",
-        # At its time limit a job is cancelled, which does not count as failing.
-        f"max_over_time({elapsed}[1h]) > {round(given.max_hours * 3600 * 0.95)}",
-        f"absent_over_time({elapsed}[{given.alert_after_hours}h])",
-    ]
+    signs = [f"max_over_time({failed}[1h]) > 0"]
+    if given.on_arrival:
+        signs.append(f"absent_over_time({elapsed}[1h])")
+        title = f"{given.name}: the job has stopped"
+        trouble = "failed, or has not run for an hour"
+    else:
+        signs += [
+            # At its time limit a job is cancelled, which does not count as failing.
+            f"max_over_time({elapsed}[1h]) > {round(given.max_hours * 3600 * 0.95)}",
+            f"absent_over_time({elapsed}[{given.alert_after_hours}h])",
+        ]
+        title = f"{given.name}: a failed or missing night"
+        trouble = (
+            f"failed, reached its time limit, or has not run for {given.alert_after_hours} hours"
+        )
     condition = {
         "query": " or ".join(signs),
         "evaluationInterval": "300s",
         "disableMetricValidation": True,  # a project has none of these before its first job
     }
     advice = (
-        f"The job {given.name} failed, reached its time limit, or has not run for "
-        f"{given.alert_after_hours} hours. Its next run takes up what is left. See "
+        f"The job {given.name} {trouble}. Its next run takes up what is left. See "
         f"https://console.cloud.google.com/dataflow/jobs?project={given.project}"
     )
-    title = f"{given.name}: a failed or missing night"
     return {
         "displayName": title,
         "documentation": {"content": advice, "mimeType": "text/markdown"},

@@ -16,6 +16,7 @@ class Deployment:
         self.template = f"{self.bucket}/templates/{given.name}-{tag}.json"
         registry = f"{given.region}-docker.pkg.dev/{given.project}/{REPOSITORY}"
         self.images = {kind: f"{registry}/{kind}:{tag}" for kind in ("worker", "launcher")}
+        self.subscription = f"projects/{given.project}/subscriptions/{given.name}"
         flags, names = vars(given), ("input", "manifest", "output", "model", "bigquery_table")
         # Of the job, as the user gave them.
         self.parameters: dict[str, str] = {name: flags[name] for name in names if flags[name]}

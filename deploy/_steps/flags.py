@@ -9,6 +9,8 @@ from typing import Any
 from _steps import model
 from _steps.gcloud import ROOT
 
+_NIGHTLY = {"schedule": "0 2 * * *", "max_hours": 22, "alert_after_hours": 25}
+
 
 def parse(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
@@ -22,6 +24,7 @@ def parse(description: str) -> argparse.Namespace:
     _add_schedule(parser.add_argument_group("its schedule"))
     _add_build(parser.add_argument_group("the build"))
     given = parser.parse_args()
+    _complete_for_its_kind(parser, given)
     given.max_workers = given.max_workers or max(4, given.num_workers or 0)
     if (given.num_workers or 0) > given.max_workers:
         parser.error("--num_workers is above --max_workers")
@@ -36,6 +39,22 @@ def parse(description: str) -> argparse.Namespace:
     return given
 
 
+def _complete_for_its_kind(parser: argparse.ArgumentParser, given: argparse.Namespace) -> None:
+    given.name = given.name or f"beam-whisper-{'arrivals' if given.on_arrival else 'nightly'}"
+    parameters = dict(given.parameter)
+    if "subscription" in parameters:
+        parser.error("--on_arrival makes the subscription")
+    if not given.on_arrival:
+        for name, default in _NIGHTLY.items():
+            setattr(given, name, getattr(given, name) or default)
+        return
+    for name in (*_NIGHTLY, "manifest", "date", "days", "catch_up", "max_failed_share"):
+        if vars(given).get(name) or name in parameters:
+            parser.error(f"{name} is for the nightly job, not for --on_arrival")
+    if "{date" in given.input + given.output:
+        parser.error("--on_arrival takes paths with no date: give the folder above it")
+
+
 def _add_job(group: Any) -> None:
     add = group.add_argument
     source = group.add_mutually_exclusive_group(required=True)
@@ -46,6 +65,8 @@ def _add_job(group: Any) -> None:
     add("--output", type=_in_a_bucket, required=True)
     table = _matching(r"([\w-]+[:.])?\w+\.[\w-]+", "[PROJECT:]DATASET.TABLE")
     add("--bigquery_table", type=table, help="[PROJECT:]DATASET.TABLE, in a dataset that exists")
+    arrival = "a streaming job, fed by the bucket's notifications, instead of a nightly one"
+    add("--on_arrival", "--on-arrival", action="store_true", help=arrival)
     add("--parameter", type=_parameter, action="append", default=[], metavar="NAME=VALUE")
 
 
@@ -64,10 +85,10 @@ def _add_workers(group: Any) -> None:
 
 def _add_schedule(group: Any) -> None:
     add = group.add_argument
-    add("--schedule", default="0 2 * * *", help="in cron's form, UTC (%(default)s)")
+    add("--schedule", help=f"in cron's form, UTC ({_NIGHTLY['schedule']})")
     name = _matching("[a-z]([-a-z0-9]*[a-z0-9])?", "made of small letters, digits and hyphens")
-    add("--name", type=name, default="beam-whisper-nightly", help="of the schedule and its jobs")
-    add("--max_hours", type=_positive(float), default=22, help="a job's time limit (%(default)s)")
+    add("--name", type=name, help="of the job, and its schedule or its topic and subscription")
+    add("--max_hours", type=_positive(float), help=f"a job's time limit ({_NIGHTLY['max_hours']})")
     add(
         "--alert",
         type=_matching(
@@ -78,7 +99,11 @@ def _add_schedule(group: Any) -> None:
         metavar="EMAIL",
         help="whom to tell of a failed or missing night; or a notification channel. Repeatable",
     )
-    add("--alert_after_hours", type=_positive(int), default=25, help="with no job (%(default)s)")
+    add(
+        "--alert_after_hours",
+        type=_positive(int),
+        help=f"with no job ({_NIGHTLY['alert_after_hours']})",
+    )
 
 
 def _add_build(group: Any) -> None:

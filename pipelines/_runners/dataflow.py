@@ -55,10 +55,8 @@ def check(
         raise UsageError(
             f"Leave {name} out of --vllm_server_kwargs: it would be stored in the job."
         )
-    if options.view_as(StandardOptions).streaming:
-        raise UsageError(
-            "This is a batch job. For a stream, use `Transcribe` in your own pipeline."
-        )
+    if options.view_as(StandardOptions).streaming and not arguments.subscription:
+        raise UsageError("This is a batch job. For a streaming one, give --subscription.")
 
 
 def _question_schemes(paths: Mapping[str, Sequence[str]], options: PipelineOptions) -> None:

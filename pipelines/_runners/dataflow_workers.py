@@ -15,6 +15,7 @@ from pipelines._runners import accelerators
 _DISK_GB, _MIN_DISK_GB = 100, 50
 # Dataflow's own limits are 2,000 workers and 10 days.
 _MAX_WORKERS, _MAX_SECONDS = 10, 24 * 3600
+_BUNDLES_AT_ONCE = 8  # as the threads of a local run
 _ACCELERATOR, _TIME_LIMIT = "worker_accelerator", "max_workflow_runtime_walltime_seconds"
 
 
@@ -32,6 +33,8 @@ def ask_for_gpus(options: PipelineOptions, right_fitting: bool) -> str:
     gpus, machine = accelerators.fitted(asked, workers.machine_type)
     # Else each process has a container of its own, and would start a server of its own.
     options.view_as(DebugOptions).add_experiment("use_sibling_sdk_workers")
+    if accelerators.FLEX_START in gpus and options.view_as(StandardOptions).streaming:
+        raise UsageError(f"{accelerators.FLEX_START} is for batch jobs. Choose another machine.")
     if not right_fitting:
         workers.machine_type = machine
         _add_service_option(options, _ACCELERATOR, gpus)
@@ -41,6 +44,17 @@ def ask_for_gpus(options: PipelineOptions, right_fitting: bool) -> str:
     workers.machine_type = None
     gpu_type, count, others = gpus.split(";", 2)  # Dataflow minds their order
     return f"{gpu_type};{count};machine_type:{machine};{others}"
+
+
+def set_up_streaming(options: PipelineOptions, right_fitting: bool) -> None:
+    options.view_as(GoogleCloudOptions).enable_streaming_engine = True
+    if right_fitting:
+        options.view_as(DebugOptions).add_experiment("enable_streaming_rightfitting")
+    # Without this hint Dataflow scales by the CPU, which a busy GPU leaves idle.
+    standard = options.view_as(StandardOptions)
+    if not any("activebundles" in h.lower().replace("_", "") for h in standard.resource_hints):
+        hint = f"max_active_bundles_per_worker={_BUNDLES_AT_ONCE}"
+        standard.resource_hints = [*standard.resource_hints, hint]
 
 
 def do_without_gpus(options: PipelineOptions, reason: str) -> None:
@@ -55,12 +69,15 @@ def set_limits(options: PipelineOptions) -> None:
     workers = options.view_as(WorkerOptions)
     workers.disk_size_gb = workers.disk_size_gb or _DISK_GB
     count = _count_workers(options)
+    say(f"Machine type: {workers.machine_type or 'the default'}, {workers.disk_size_gb} GB of disk")
+    say(f"Workers:      {count}")
+    if options.view_as(StandardOptions).streaming:
+        say("Time limit:   none. The job runs, and is paid for, until you drain it")
+        return
     seconds = _take_service_option(options, _TIME_LIMIT) or str(_MAX_SECONDS)
     if not (seconds.isdecimal() and int(seconds)):
         raise UsageError(f"{_TIME_LIMIT} must be a whole number above 0, not {seconds!r}.")
     _add_service_option(options, _TIME_LIMIT, seconds)
-    say(f"Machine type: {workers.machine_type or 'the default'}, {workers.disk_size_gb} GB of disk")
-    say(f"Workers:      {count}")
     say(f"Time limit:   {int(seconds) / 3600:.3g} hours ({_TIME_LIMIT}={seconds})")
 
 

@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 
 from beam_whisper._core.units import spoken_duration
-from pipelines._cli.program import counted, say
+from pipelines._cli.program import counted, inert, say
 
 _LINE_SECONDS = 30
 
@@ -86,6 +86,22 @@ class Display:
         if speed > 0:
             status += f", {speed:,.0f}× real time, {spoken_duration((total - done) / speed)} left"
         return status
+
+
+class Arrivals(Display):
+    """A stream has no end to measure against: a line for each recording, and else silence."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.close()
+
+    def note(self, event: dict[str, Any]) -> None:
+        super().note(event)
+        for name in event.keys() & {"saved", "failed"}:
+            say(f"{time.strftime('%H:%M:%S')} {name} {inert(event[name])}")
+
+    def refresh(self) -> None:
+        pass
 
 
 def _amount(done: float, total: float) -> str:

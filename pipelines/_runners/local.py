@@ -18,7 +18,7 @@ from pipelines._runners.display import Display
 _LOOK_SECONDS = 0.2
 
 
-def run(pipeline: beam.Pipeline, channel: "Channel") -> None:
+def run(pipeline: beam.Pipeline, channel: "Channel", display: Display | None = None) -> None:
     outcome: Future[None] = Future()
 
     def run_to_end() -> None:
@@ -31,7 +31,7 @@ def run(pipeline: beam.Pipeline, channel: "Channel") -> None:
     # The main thread stays free for Ctrl-C and for the workers' reports.
     thread = threading.Thread(target=run_to_end, name="pipeline", daemon=True)
     workers: set[int] = set()
-    with contextlib.closing(Display()) as display:
+    with contextlib.closing(display or Display()) as display:
         thread.start()
         running = True
         while running:

@@ -14,6 +14,7 @@ _MAX_FILES = 32
 _MAX_BYTES = 2**21
 _MEMORY_OF_A_PROCESS = 2 * 2**30  # with its decoders, and room to spare
 _MAX_PROCESSES_FOR_A_GPU = 32
+_THREADS_OF_A_STREAM_ON_A_GPU = 64
 
 
 def choose(
@@ -37,6 +38,14 @@ def choose(
         if room >= direct.direct_num_workers:
             direct.direct_running_mode = "multi_processing"
             direct.direct_num_workers = min(wanted, room, _MAX_PROCESSES_FOR_A_GPU * machine.gpus)
+
+
+def choose_for_a_stream(
+    options: PipelineOptions, beam_flags: Sequence[str], machine: Hardware
+) -> None:
+    """Each thread has one recording under way, and a GPU needs many."""
+    if machine.gpus and not any(flag.startswith("--direct") for flag in beam_flags):
+        options.view_as(DirectOptions).direct_num_workers = _THREADS_OF_A_STREAM_ON_A_GPU
 
 
 def _is_small(inputs: Inputs, most_files: int) -> bool:

@@ -6,13 +6,14 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 from apache_beam.transforms.resources import parse_resource_hints
+from apache_beam.transforms.userstate import is_stateful_dofn
 
 
 def hint(pipeline: beam.Pipeline, accelerator: str) -> None:
     """With a hint on inference alone, Dataflow would be free to save records only at the end."""
     hints = parse_resource_hints({"accelerator": accelerator})
     steps = list(_below(pipeline.transforms_stack[0]))
-    mapping = [step for step in steps if isinstance(step.transform, beam.ParDo)]
+    mapping = [step for step in steps if _can_fuse(step.transform)]
     chain = {
         inner
         for step in steps
@@ -24,6 +25,11 @@ def hint(pipeline: beam.Pipeline, accelerator: str) -> None:
         chain.update(linked)
     for step in chain:
         step.resource_hints.update(hints)
+
+
+def _can_fuse(transform: Any) -> bool:
+    """A step with state, such as a stream's batching, comes after a shuffle."""
+    return isinstance(transform, beam.ParDo) and not is_stateful_dofn(transform.dofn)
 
 
 def _below(step: Any) -> Iterator[Any]:

@@ -4,10 +4,11 @@ import argparse
 import json
 from typing import Any
 
+from beam_whisper._sources.notifications import SUBSCRIPTION
 from pipelines._cli import parsing
 from pipelines._commands.transcribe import flags
 
-_FOR_A_TERMINAL = {"help", "version", "plan", "no_wait", "verbose"}
+_FOR_A_TERMINAL = {"help", "version", "plan", "no_wait", "verbose", "watch"}
 _IN_A_BUCKET = {"input", "manifest", "input_root", "output"}
 _REQUIRED = {"output", "sdk_container_image"}
 _BEAM_FLAGS = {
@@ -35,6 +36,8 @@ def metadata() -> str:
 def _pattern(action: argparse.Action) -> str | None:
     if action.dest in _IN_A_BUCKET:
         return "gs://.+"
+    if action.dest == "subscription":
+        return SUBSCRIPTION
     return "|".join(action.choices) if action.choices else _PATTERNS.get(action.type)
 
 

@@ -20,7 +20,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 _APIS = (
     *("artifactregistry", "bigquery", "cloudbuild", "cloudresourcemanager", "cloudscheduler"),
-    *("containeranalysis", "dataflow", "iam", "logging", "monitoring", "serviceusage"),
+    *("containeranalysis", "dataflow", "iam", "logging", "monitoring", "pubsub"),
+    "serviceusage",
 )
 _CONDITIONAL = {
     "role": "roles/viewer",
@@ -86,8 +87,32 @@ class Project:
         return 200, _DONE | {"name": "operations/o"}
 
     def _storage(self, method, path, query, body):
+        if path.endswith("/serviceAccount"):
+            return 200, {"email_address": "service-1@gs-project-accounts.iam.gserviceaccount.com"}
+        if "/notificationConfigs" in path:
+            return self._notifications(method, path, body)
         if method == "POST":
             return self._add(f"{path}/{body['name']}", body)
+
+    def _notifications(self, method, path, body):
+        if method == "POST":
+            number = str(len(self.resources))
+            return self._add(f"{path}/{number}", body | {"id": number})
+        if method == "DELETE":
+            return 200, self.resources.pop(path)
+        return 200, {"items": [item for name, item in self.resources.items() if path in name]}
+
+    def _pubsub(self, method, path, query, body):
+        if method == "PUT":
+            return self._add(path, body | {"name": path[4:]})
+
+    def _dataflow(self, method, path, query, body):
+        launches = self.state.setdefault("launches", [])
+        if method == "POST":
+            launches.append(body["launchParameter"])
+            return 200, {"job": {"id": "j"}}
+        job = {"id": "j", "createTime": "2026-03-01T00:00:00Z", "currentState": "JOB_STATE_RUNNING"}
+        return 200, {"jobs": [job | {"name": launch["jobName"]} for launch in launches]}
 
     def _iam(self, method, path, query, body):
         if path == "/v1/roles/dataflow.worker":
@@ -190,7 +215,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 
-    do_POST = do_PUT = do_PATCH = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
     def log_message(self, *args):
         pass

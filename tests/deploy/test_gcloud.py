@@ -36,9 +36,14 @@ def projects(tmp_path_factory):
     checkout, state = docker.untidy_checkout(folder / "checkout"), folder / "project.json"
     too_wide = {"role": "roles/dataflow.worker", "members": [_WORKER, "user:other@example.com"]}
     state.write_text(json.dumps({"policies": {_PROJECT: {"bindings": [too_wide]}}}))
+    deploy = [checkout / "deploy/deploy.py", *_FLAGS.split(), "--alert", _CHANNEL]
+    return [deployed(state, *deploy, "--schedule", cron) for cron in ("0 2 * * *", "30 4 * * *")]
+
+
+def deployed(state, *words):
     environment = {
         "PATH": os.environ["PATH"],
-        "HOME": str(folder),
+        "HOME": str(state.parent),
         "CLOUDSDK_AUTH_ACCESS_TOKEN": "made-up",
         "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
         "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
@@ -46,13 +51,8 @@ def projects(tmp_path_factory):
         "NO_GCE_CHECK": "true",
     }
     mock = [sys.executable, Path(__file__).with_name("google_mock.py"), state]
-    deploy = [sys.executable, checkout / "deploy/deploy.py", *_FLAGS.split(), "--alert", _CHANNEL]
-    states = []
-    for schedule in ("0 2 * * *", "30 4 * * *"):
-        command = [*_OFFLINE, *mock, *deploy, "--schedule", schedule]
-        subprocess.run(command, env=environment, check=True)
-        states.append(json.loads(state.read_text()))
-    return states
+    subprocess.run([*_OFFLINE, *mock, sys.executable, *words], env=environment, check=True)
+    return json.loads(state.read_text())
 
 
 def made(project, kind):
@@ -124,3 +124,32 @@ def test_the_alert_is_made_once(projects):
 
 def test_the_worker_may_edit_the_dataset(projects):
     assert "dataEditor` ON SCHEMA `my-project.calls`" in projects[0]["statement"]
+
+
+def test_on_arrival_makes_everything_once_and_updates_the_job(tmp_path):
+    state = tmp_path / "project.json"
+    bucket = {"name": "calls", "projectNumber": "1"}
+    state.write_text(json.dumps({"resources": {"/storage/v1/b/calls": bucket}}))
+    flags = (
+        "--project my-project --region europe-west4 --output gs://text/out --on_arrival "
+        "--no_build --tag 1 --private_ips --parameter formats=txt,srt --input"
+    )
+    for given in ("gs://calls/old", "gs://calls/new/*.wav"):
+        project = deployed(state, ROOT / "deploy/deploy.py", *flags.split(), given)
+    [topic], [subscription] = made(project, "topics"), made(project, "subscriptions")
+    [notification] = made(project, "notificationConfigs")
+    assert subscription["topic"] == topic["name"] and notification["topic"].endswith(topic["name"])
+    assert notification["object_name_prefix"] == "new/"
+    assert notification["event_types"] == ["OBJECT_FINALIZE"]
+
+    def roles(resource, member):
+        bindings = project["policies"][f"/v1/{resource['name']}"]["bindings"]
+        return {each["role"] for each in bindings if member in " ".join(each["members"])}
+
+    assert roles(topic, "gs-project-accounts") == {"roles/pubsub.publisher"}
+    assert roles(subscription, _WORKER) == {"roles/pubsub.subscriber", "roles/pubsub.viewer"}
+    first, second = project["launches"]
+    assert not first.get("update") and second["update"] and not made(project, "jobs")
+    assert second["parameters"]["subscription"] == subscription["name"]
+    assert second["parameters"]["formats"] == "txt,srt"
+    assert second["environment"]["ipConfiguration"] == "WORKER_IP_PRIVATE"

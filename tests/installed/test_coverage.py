@@ -27,7 +27,7 @@ def calls(*methods):
 
 
 def test_every_command_is_run():
-    tested = {manual.spelled(given[0]) for given in calls("run", "serve")}
+    tested = {manual.spelled(given[0]) for given in calls("run", "serve", "started")}
     missing = manual.commands() - tested - set(map(manual.spelled, ELSEWHERE))
     assert not missing, "Give each to `user.run` in a test:\n" + "\n".join(sorted(missing))
 

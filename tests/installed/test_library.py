@@ -42,5 +42,5 @@ def test_a_step_of_ones_own(user):
 def test_the_handler_alone(user):
     out = run_script(user, manual.block("python", "KeyedModelHandler(")).out
     texts = dict(line.split(" ", 1) for line in out.splitlines())
-    assert errors(WELCOME, texts["bytes"]) <= 1
+    assert errors(WELCOME, texts["bytes"]) <= 1 and texts["bad"] == "not_audio"
     assert "library" in texts["span"].lower() and "Friday" not in texts["span"]

@@ -43,7 +43,7 @@ class User:
 
     def run(self, command, more="", *, status=0, output="out"):
         """`command` is as the manual has it, and `more` is what a test has to add."""
-        with self.started(f"{command} {more}") as process:
+        with self.started(command, more) as process:
             out, err = process.communicate(timeout=900)
         assert process.returncode == status, err
         assert "Traceback" not in err
@@ -63,9 +63,9 @@ class User:
             assert process.wait(60) == 0 and log.read_text().endswith("Stopped.\n")
 
     @contextlib.contextmanager
-    def started(self, command):
+    def started(self, command, more=""):
         shell = [*_AS_FROM_A_TERMINAL, *self.wrapper, "sh", "-c"]
-        line = f"cd {shlex.quote(str(self.home))} && exec {command}"
+        line = f"cd {shlex.quote(str(self.home))} && exec {command} {more}"
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen([*shell, line], env=self.variables, text=True, **pipes) as process:
             try:

@@ -191,3 +191,22 @@ def test_the_images_versions_are_held_against_the_launchers(launch, label, value
     assert result.status == (2 if message else 0)
     assert (message or "not submitted") in result.err
     assert "could not be inspected" not in result.err
+
+
+@pytest.mark.parametrize("right_fitting", [None, "true"])
+def test_a_subscription_makes_a_streaming_job(launch, jobs, right_fitting):
+    streaming = {"input": "gs://calls/in", "subscription": "projects/my-project/subscriptions/s"}
+    result = launch(**streaming, right_fitting=right_fitting)
+    assert result.status == 0, result.err
+    options, parts = jobs[0].options.get_all_options(), jobs[0].proto_pipeline.components
+    assert options["streaming"] and options["enable_streaming_engine"]
+    assert not [each for each in options["dataflow_service_options"] if TIME_LIMIT in each]
+    assert ("enable_streaming_rightfitting" in options["experiments"]) == bool(right_fitting)
+    steps = parts.transforms.values()
+    assert any(step.spec.urn == common_urns.composites.PUBSUB_READ.urn for step in steps)
+    [inference] = (step for step in steps if "model_identifier" in step.annotations)
+    hints = parts.environments[inference.environment_id].resource_hints
+    assert hints[common_urns.resource_hints.MAX_ACTIVE_BUNDLES_PER_WORKER.urn] == b"8"
+    [planning] = (step for step in steps if step.unique_name.endswith("ParDo(_PlanArrival)"))
+    assert (planning.environment_id == inference.environment_id) == (not right_fitting)
+    assert "for batch jobs" in launch(**streaming, machine_type="a3-highgpu-1g").err

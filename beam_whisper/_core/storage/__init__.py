@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar
@@ -122,7 +123,7 @@ def delete(path: str) -> None:
 
 def each(place: str, act: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """As `map`, but several at a time if `place` is in a bucket, where each request waits."""
-    if not is_remote(place):
+    if not (is_remote(place) and threading.main_thread().is_alive()):  # no pools at Python's exit
         yield from map(act, items)
         return
     left = iter(items)

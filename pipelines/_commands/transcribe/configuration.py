@@ -28,8 +28,10 @@ from beam_whisper._store import revision, settings
 from beam_whisper._store.bigquery import check_known
 from beam_whisper._store.output import Output, Remembered
 from beam_whisper._store.watermark import Watermark
+from beam_whisper._transforms import watch
 from beam_whisper.handler import VLLMWhisperModelHandler
 from pipelines._cli.program import say
+from pipelines._commands.transcribe import flags
 from pipelines._commands.transcribe.ending import Ending
 from pipelines._runners.beam_options import Where
 
@@ -44,6 +46,8 @@ class Job:
     settings: RunSettings
     model_note: str  # the model, and why it was chosen
     ending: Ending
+    is_stream: bool = False
+    subscription: str | None = None
 
     @property
     def inference_args(self) -> dict[str, Any]:
@@ -74,6 +78,10 @@ def places(arguments: argparse.Namespace) -> Inputs:
         )
     if arguments.catch_up and not (has_date and _is_one_output(arguments)):
         raise UsageError("--catch_up needs a date in the input, and none in the output or root.")
+    if flags.is_stream(arguments):
+        watch.check(inputs, arguments.subscription)
+        if dates.is_dated(output):
+            raise UsageError("A stream has one --output, with no date in it.")
     return replace(inputs, output=dates.filled(output, inputs.days[0]))
 
 
@@ -91,6 +99,8 @@ def caught_up(arguments: argparse.Namespace, inputs: Inputs) -> Inputs:
 
 def checked(arguments: argparse.Namespace, inputs: Inputs) -> Inputs:
     """Redaction and replacements reach a finished output even if all its audio is gone."""
+    if flags.is_stream(arguments):  # which may have nothing to do as yet
+        return inputs
     try:
         inputs.check()
     except NothingFound as error:
@@ -148,6 +158,8 @@ def resolve(
         samples.check(run.settings.voices, run.settings.speaker_model)
     if run.settings.pack_short_clips and not (run.settings.language or arguments.manifest):
         _LOG.warning("Nothing will be packed: give --language, or a manifest with languages.")
+    elif run.settings.pack_short_clips and flags.is_stream(arguments) and where is Where.HERE:
+        _LOG.warning("Nothing will be packed: on one machine, each arrival is sent at once.")
     handler = VLLMWhisperModelHandler(
         model,
         arguments.vllm_server_kwargs,
@@ -163,7 +175,8 @@ def resolve(
     if is_new and where is Where.HERE and not arguments.plan:
         handler._server.check(run.settings.in_effect())
     ending = Ending(output, inputs, arguments.max_failed_share, _watermark(inputs, output))
-    return Job(inputs, output, handler, run, model + why, ending)
+    is_stream = flags.is_stream(arguments)
+    return Job(inputs, output, handler, run, model + why, ending, is_stream, arguments.subscription)
 
 
 def _check_against_earlier(output: Output, known: RecordSettings, run: RunSettings) -> None:

@@ -1,18 +1,16 @@
 """How a run ends: its verdict, the note of the days that it has finished, and its last lines."""
 
 import itertools
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from beam_whisper._core import storage
 from beam_whisper._core.errors import JobError
 from beam_whisper._core.units import spoken_duration
 from beam_whisper._sources.inputs import Inputs
 from beam_whisper._store import unfinished
 from beam_whisper._store.output import Output
-from beam_whisper._store.summary import check_failures
+from beam_whisper._store.summary import check_failures, failures, read
 from beam_whisper._store.watermark import Watermark
 from pipelines._cli import program
 from pipelines._cli.program import counted, say
@@ -40,13 +38,11 @@ class Ending:
             self.watermark.finish(self.inputs.days)
 
 
-def conclude(ending: Ending, settle: bool = False) -> int:
+def conclude(ending: Ending, settle: bool = False, is_stream: bool = False) -> int:
     """A job on other machines has settled its ending itself."""
     output = ending.output
-    content = storage.read(output.at(f"runs/{output.run.name}/summary.json"))
-    if content is None:
+    if not (summary := read(output)):
         raise JobError(f"The run ended without writing its summary to {output.path}.")
-    summary = json.loads(content)
     failed = summary["failed"]
     ignored = f", {counted(summary['ignored'], 'other file')} ignored" if summary["ignored"] else ""
     say(
@@ -56,14 +52,13 @@ def conclude(ending: Ending, settle: bool = False) -> int:
     if summary["erased"]:
         say(f"Left out: {counted(summary['erased'], 'recording')}, erased earlier.")
     if failed:
-        lines = storage.lines(output.at(f"runs/{output.run.name}/failures.jsonl"))
-        for failure in map(json.loads, itertools.islice(lines, _FAILURES_SHOWN)):
-            say(f"  {failure['id']}: {failure['message']} [{failure['reason']}]")
+        for failure in itertools.islice(failures(output), _FAILURES_SHOWN):
+            say(f"  {failure.id}: {failure.message} [{failure.reason}]")
     if failed > _FAILURES_SHOWN:
         say(f"  All are in failures.jsonl: {_listed(summary['failures_by_reason'])}.")
     if summary["warnings_by_code"]:
         say(f"Warnings to check in the report: {_listed(summary['warnings_by_code'])}.")
-    if summary["transcribed"]:
+    if summary["transcribed"] and not is_stream:  # whose time is mostly waiting
         start = (summary["server"] or {}).get("startup_seconds", {}).get("total")
         say(
             f"Speed: {spoken_duration(summary['audio_seconds'])} of audio in "

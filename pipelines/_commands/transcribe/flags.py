@@ -33,10 +33,17 @@ Exit status: 0 all done, 3 some recordings failed, 2 wrong usage, 1 could not fi
 
 
 def check_complete(arguments: argparse.Namespace) -> None:
-    if not (arguments.input or arguments.manifest or arguments.redact or arguments.replacements):
+    revises = arguments.redact or arguments.replacements
+    if not (arguments.input or arguments.manifest or arguments.subscription or revises):
         raise UsageError("Give --input or --manifest, and --output. --help shows examples.")
     if not arguments.output:
         raise UsageError("Give --output, the folder for the transcripts.")
+    if is_stream(arguments) and arguments.max_failed_share is not None:
+        raise UsageError("--max_failed_share is for a run that ends. A stream goes on.")
+
+
+def is_stream(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.watch or arguments.subscription)
 
 
 def parser() -> Parser:
@@ -80,6 +87,9 @@ def _add_input(group: Any) -> None:
     add("--days", type=positive_int, metavar="N", help="read N days that end with --date (1)")
     catch_up = "also read the days since the last finished one (unless --date is given)"
     add_switch(group, "--catch_up", catch_up, default=None)
+    add_switch(group, "--watch", "go on with each new recording as it arrives, until interrupted")
+    notified = "the same by a bucket's Pub/Sub notifications: projects/P/subscriptions/S"
+    add("--subscription", type=_path, metavar="NAME", help=notified)
 
 
 def _add_output(group: Any) -> None:

@@ -7,21 +7,24 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
+from beam_whisper._core import streams
 from beam_whisper._core.errors import UsageError
 from beam_whisper._core.progress import Progress
 from beam_whisper._server import hardware
 from beam_whisper._sinks import bigquery
+from beam_whisper._store import summary
 from beam_whisper._store.output import Output, Run
 from beam_whisper._store.settings import recall
 from beam_whisper._transcriber import worker
 from pipelines._cli.lock import turn_at
-from pipelines._cli.program import say
+from pipelines._cli.program import INTERRUPTED, say
 from pipelines._commands.transcribe import configuration, flags, plan, submission
 from pipelines._commands.transcribe.configuration import Job
 from pipelines._commands.transcribe.ending import conclude
 from pipelines._commands.transcribe.submission import Build
 from pipelines._runners import beam_options, local, local_workers
 from pipelines._runners.beam_options import Where
+from pipelines._runners.display import Arrivals
 
 
 def launch(
@@ -55,6 +58,9 @@ def launch(
         job = resolve(channel.progress)
         if arguments.plan:
             return plan.show(job, channel)
+        if job.is_stream:
+            local_workers.choose_for_a_stream(options, beam_flags, hardware.detect())
+            return _stream_here(build, job, beam_options.new_pipeline(options), channel)
         batch_size = job.handler._batching.size_limit
         local_workers.choose(options, beam_flags, inputs, batch_size, hardware.detect())
         pipeline = beam_options.new_pipeline(options)
@@ -63,6 +69,32 @@ def launch(
 
 
 def _run_here(build: Build, job: Job, pipeline: beam.Pipeline, channel: local.Channel) -> int:
+    _prepare(build, job, pipeline)
+    with worker.closing(job.handler._server):
+        local.run(pipeline, channel)
+    return conclude(job.ending, settle=True)
+
+
+def _stream_here(build: Build, job: Job, pipeline: beam.Pipeline, channel: local.Channel) -> int:
+    """It takes no turn at the output, or an erase would wait for ever."""
+    _prepare(build, job, pipeline)
+    say(f"Watching {job.subscription or ', '.join(job.inputs.paths)}. Ctrl-C ends the run.")
+    display = Arrivals()
+    with worker.closing(job.handler._server):
+        try:
+            local.run(pipeline, channel, display)
+        except KeyboardInterrupt:
+            say("Interrupted. Bringing the tables and the report up to date.")
+        finally:
+            streams.close_all()
+    for event in channel.news():
+        display.note(event)
+    if summary.read(job.output):  # unless it was interrupted as it began
+        conclude(job.ending, is_stream=True)
+    return INTERRUPTED
+
+
+def _prepare(build: Build, job: Job, pipeline: beam.Pipeline) -> None:
     # Better refused now than after hours.
     job.output.check_writable()
     job.ending.expect()
@@ -70,6 +102,3 @@ def _run_here(build: Build, job: Job, pipeline: beam.Pipeline, channel: local.Ch
     if job.output.bigquery_table:
         bigquery.Table(job.output.bigquery_table).check()
     build(pipeline, job)
-    with worker.closing(job.handler._server):
-        local.run(pipeline, channel)
-    return conclude(job.ending, settle=True)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from beam_whisper import _sources
+from beam_whisper._core.errors import UsageError
 from beam_whisper._core.work import Work
 from beam_whisper._sinks import bigquery
 from beam_whisper._sources.inputs import Inputs
@@ -34,6 +35,10 @@ def check(arguments: argparse.Namespace, options: PipelineOptions, inputs: Input
     for name in ("replacements", "voices"):
         if path := getattr(arguments, name):
             paths[name] = (path,)
+    if arguments.subscription:
+        options.view_as(StandardOptions).streaming = True
+    elif arguments.watch:
+        raise UsageError("--watch is for this machine. For a streaming job, give --subscription.")
     if _is_dataflow(options):
         dataflow.check(arguments, options, paths)
     else:
@@ -59,11 +64,13 @@ def _to_dataflow(
 ) -> int:
     dataflow.complete(options, job)
     is_fitted = arguments.right_fitting
+    if job.is_stream:
+        dataflow_workers.set_up_streaming(options, is_fitted)
     gpus = None if arguments.server_url else dataflow_workers.ask_for_gpus(options, is_fitted)
     _check_destinations(job, options)
     if not gpus:
         dataflow_workers.do_without_gpus(options, "the server is elsewhere")
-    elif may_look(options) and _has_nothing_to_do(job):
+    elif not job.is_stream and may_look(options) and _has_nothing_to_do(job):
         dataflow_workers.do_without_gpus(options, "there is nothing to transcribe")
         build, gpus = _build_without_inference, None
     else:
@@ -72,7 +79,7 @@ def _to_dataflow(
     pipeline = _built(build, job, options)
     if gpus and is_fitted:
         right_fitting.hint(pipeline, gpus)
-    has_ended = dataflow.submit(pipeline, options, wait=not arguments.no_wait)
+    has_ended = dataflow.submit(pipeline, options, wait=not (arguments.no_wait or job.is_stream))
     return conclude(job.ending) if has_ended else program.DONE
 
 
@@ -88,8 +95,9 @@ def _check_destinations(job: Job, options: PipelineOptions) -> None:
 
 def _built(build: Build, job: Job, options: PipelineOptions) -> beam.Pipeline:
     pipeline = beam_options.new_pipeline(options)
-    # The launcher may be gone by then, so the job itself must fail.
-    _ = build(pipeline, job) | "Settle" >> beam.Map(job.ending.settle)
+    summary = build(pipeline, job)
+    if not job.is_stream:  # the launcher may be gone by then, so the job itself must fail
+        _ = summary | "Settle" >> beam.Map(job.ending.settle)
     return pipeline
 
 
