@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import jinja2
 
+from beam_whisper._core import ids
 from beam_whisper._core.record import Record
 from beam_whisper._core.units import clock, spoken_duration
 
@@ -84,4 +85,4 @@ def _address(source: str, output: str) -> str:
         return "https://storage.cloud.google.com/" + quote(source.removeprefix("gs://"))
     if not source or "://" in source or "://" in output:
         return ""
-    return "./" + quote(os.path.relpath(source, output))
+    return "./" + quote(os.fsencode(os.path.relpath(ids.on_disk(source), output)))

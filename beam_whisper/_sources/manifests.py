@@ -97,8 +97,10 @@ def _resolved(path: str, folder: str) -> str:
         return path
     if re.match(r"[A-Za-z]:[\\/]", path):
         raise ValueError(f"{path} is on a Windows drive; give it relative to the manifest")
-    if "\\" in path and not os.path.lexists(os.path.join(folder, path)):
-        path = path.replace("\\", "/")
+    if ("\\" in path or not path.isascii()) and not os.path.lexists(os.path.join(folder, path)):
+        # A name that is not UTF-8 on the disk, as a listing or an id gives it. Or Windows' slashes.
+        raw = ids.on_disk(os.path.join(folder, ids.in_latin_1(path)))
+        path = raw if os.path.lexists(raw) else path.replace("\\", "/")
     if storage.is_remote(folder) and not path.startswith("/"):
         scheme, _, rest = folder.partition("://")
         bucket, _, name = rest.partition("/")

@@ -189,12 +189,13 @@ def is_another_reading(record: Record, work: Work) -> bool:
 
 def may_have_moved(stored: Stored) -> bool:
     """A quick look at a record that no recording has claimed. False only for a whole archive."""
-    archive = _archive_at(stored.entry.home)
+    archive = _archive_at(ids.on_disk(stored.entry.home))
     return not (archive and archive.etag == stored.entry.audio_etag)
 
 
 def fingerprint_at(source: str, audio_column: str | None = None) -> str | None:
     """Of what is at a record's source now. None if nothing is. Raises if it cannot be read."""
+    source = ids.on_disk(source)
     if entry := storage.stat(source):
         return storage.fingerprint(entry)
     archive = _archive_at(source)
@@ -243,16 +244,16 @@ def _taking(candidate: Candidate, stored: Stored) -> Candidate | Move:
 
 def _has_left(stored: Stored, audio_column: str | None) -> bool:
     """Whether the record's audio is gone from where it was. In doubt it is not."""
-    entry = stored.entry
+    entry, home = stored.entry, ids.on_disk(stored.entry.home)
     try:
-        if archive := _archive_at(entry.home):
+        if archive := _archive_at(home):
             # A member that the run lists has been read, and has turned out to be another.
-            name = entry.home[len(archive.path) + 1 :]
+            name = home[len(archive.path) + 1 :]
             is_rewritten = archive.etag != entry.audio_etag
             return is_rewritten and (
                 stored.is_listed or name not in _positions(archive, audio_column)
             )
-        return fingerprint_at(entry.home) != entry.fingerprint
+        return fingerprint_at(home) != entry.fingerprint
     except (OSError, RecordingError):
         return False
 

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import io
 import logging
 import os
 import re
@@ -17,6 +18,7 @@ import psutil
 
 from beam_whisper._core import telemetry
 from beam_whisper._core.errors import JobError, UsageError
+from beam_whisper._core.ids import printable
 from beam_whisper._server.hardware import cpu_flags
 
 DONE, STOPPED, WRONG_USAGE, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
@@ -27,7 +29,7 @@ _Arguments = ParamSpec("_Arguments")
 
 def inert(line: str) -> str:
     """A file's name must not be able to move the cursor or recolour the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", printable(line))
 
 
 def say(message: str) -> None:
@@ -86,6 +88,8 @@ def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     if "avx512_bf16" in cpu_flags():
         os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
     os.environ.update(telemetry.OPT_OUTS | dict(os.environ))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # for a path that is not UTF-8
     gc.set_threshold(50_000)  # Beam makes many objects, and few cycles
     status = main(sys.argv[1:])
     if status not in (STOPPED, INTERRUPTED):

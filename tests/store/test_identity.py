@@ -1,6 +1,7 @@
 """A recording keeps its one record under any name, and a name alone says nothing."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -144,3 +145,14 @@ def test_the_condition_of_an_erase_holds_for_calls_to_come(run, erase, tmp_path)
     (folder / "list.csv").write_text("\n".join(["path,Customer,Site", *rows]))
     result = run("--manifest", folder / "list.csv")
     assert (result.ids, result.summary["erased"]) == (["002.wav"], 3)
+
+
+def test_names_that_are_not_utf_8(run, recordings):
+    original = (recordings / "welcome.flac").rename(recordings / os.fsdecode(b"caf\xe9.flac"))
+    (recordings / "list.txt").write_bytes(os.fsencode(original.name) + b"\n")
+    assert run("--manifest", recordings / "list.txt").ids == [r"caf\xe9.flac"]
+    shutil.copy(original, recordings / "copy.flac")
+    result = run("--input", recordings / "copy.flac")
+    assert result.ids == [r"caf\xe9.flac", "copy.flac"]
+    run("--input", original)
+    assert "in/caf%E9.flac" in (result.folder / "report.html").read_text()
