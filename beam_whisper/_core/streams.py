@@ -16,23 +16,24 @@ _MAX_PAUSE_SECONDS = 30
 _Value = TypeVar("_Value")
 
 _shared: dict[str, Any] = {}
+_open = contextlib.ExitStack()
 _lock = threading.Lock()
 
 
 def shared(name: str, make: Callable[[], _Value]) -> _Value:
-    """One for all the threads of this process, until `close_all` calls its `close`."""
+    """One for all the threads of this process. `close_all` calls its `close`."""
     with _lock:
         if name not in _shared:
             _shared[name] = make()
+            _open.callback(_shared[name].close)
         return _shared[name]
 
 
 @atexit.register
 def close_all() -> None:
     """The last that was made goes first, so a source stops before what it feeds."""
-    with _lock, contextlib.ExitStack() as stack:
-        for name in list(_shared):
-            stack.callback(_shared.pop(name).close)
+    with _lock:
+        _open.close()
 
 
 def patiently(act: Callable[[], _Value], pause: float = 1) -> _Value:

@@ -96,8 +96,7 @@ class Queue:
             yield arrival
             with self._changed:
                 self._busy -= arrival.paths
-            if not self.closed.is_set():
-                arrival.acknowledge()
+            arrival.acknowledge()
         if self._error:
             raise self._error
 

@@ -51,6 +51,7 @@ class Watch(events.FileSystemEventHandler):
         self._queue = queue
         self._changes: dict[str, _Change] = {}
         self._changed = threading.Condition()
+        self._first_due: float | None = None
         self._queued: set[int] = set()  # a hash for each file, as it was when it was queued
         self._list_now = threading.Event()
         self._observer = Observer()
@@ -94,8 +95,9 @@ class Watch(events.FileSystemEventHandler):
         with self._changed:
             before = self._changes.pop(renamed_from or path, None)
             first_name = (before and before.renamed_from) or renamed_from
-            self._changes[path] = _Change(time.monotonic() + SETTLE_SECONDS, is_closed, first_name)
-            if not before or before.due > self._changes[path].due:
+            due = time.monotonic() + SETTLE_SECONDS
+            self._changes[path] = _Change(due, is_closed, first_name)
+            if not self._first_due or due < self._first_due:
                 self._changed.notify()
 
     def _settle(self) -> None:
@@ -121,8 +123,8 @@ class Watch(events.FileSystemEventHandler):
                 now = time.monotonic()
                 if due := {path: each for path, each in self._changes.items() if each.due <= now}:
                     return due
-                first = min((each.due for each in self._changes.values()), default=None)
-                self._changed.wait(first and first - now)
+                self._first_due = min((each.due for each in self._changes.values()), default=None)
+                self._changed.wait(self._first_due and self._first_due - now)
         return {}
 
     def _list_again_and_again(self) -> None:

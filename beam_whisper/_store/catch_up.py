@@ -14,6 +14,7 @@ from typing import Any
 
 from beam_whisper import _sinks
 from beam_whisper._core import ids, storage
+from beam_whisper._core.errors import JobError
 from beam_whisper._core.settings import RunSettings
 from beam_whisper._sinks import report
 from beam_whisper._store import compact, erase, erasures, lock, moves, settings, shards, summary
@@ -115,13 +116,15 @@ class Follower:
         threading.Thread(target=self._follow, name="catch-up", daemon=True).start()
 
     @contextlib.contextmanager
-    def saving(self) -> Iterator[News | None]:
-        """Gives the news to add to, or None once nothing may be saved any more."""
+    def saving(self) -> Iterator[News]:
+        """Gives the news to add to. It raises once closed, so that nothing counts as dealt with."""
         news = News()
         with self._changed:
+            if self._closed.is_set():
+                raise JobError("The stream has ended.")
             self._saving += 1
         try:
-            yield None if self._closed.is_set() else news
+            yield news
         finally:
             with self._changed:
                 self._saving -= 1

@@ -55,7 +55,7 @@ class WatchRecordings(Step):
         if _is_local(start.pipeline):
             return self._in_place(start)
         if not self._subscription:
-            raise UsageError("This runner cannot watch a folder. Give a subscription.")
+            raise UsageError("Only the FnApiRunner can watch a folder. Others take a subscription.")
         notified = (
             start
             | beam.io.ReadFromPubSub(subscription=self._subscription, with_attributes=True)

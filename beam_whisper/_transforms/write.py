@@ -281,8 +281,7 @@ class _WriteInPlace(_WriteArrivals):
 
     def process(self, element: Any) -> Iterator[Any]:
         with self._follower.saving() as news:
-            if news:
-                news.add(*super().process(element))
+            news.add(*super().process(element))
         return iter(())
 
 

@@ -16,6 +16,7 @@ from beam_whisper._core.progress import Progress, is_alive
 from pipelines._runners.display import Display
 
 _LOOK_SECONDS = 0.2
+_MAX_BYTES = 2**26
 
 
 def run(pipeline: beam.Pipeline, channel: "Channel", display: Display | None = None) -> None:
@@ -60,6 +61,8 @@ class Channel:
 
     def news(self) -> Iterator[dict[str, Any]]:
         *lines, self._partial = (self._partial + self._file.read()).split(b"\n")
+        if self._file.tell() > _MAX_BYTES:  # a stream never ends. At worst a line is not shown
+            os.truncate(self._file.name, self._file.seek(0))
         for line in lines:
             with contextlib.suppress(ValueError):  # a full disk cuts lines short
                 yield json.loads(line)
