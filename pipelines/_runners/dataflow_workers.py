@@ -15,7 +15,7 @@ from pipelines._runners import accelerators
 _DISK_GB, _MIN_DISK_GB = 100, 50
 # Dataflow's own limits are 2,000 workers and 10 days.
 _MAX_WORKERS, _MAX_SECONDS = 10, 24 * 3600
-_BUNDLES_AT_ONCE = 8  # as the threads of a local run
+_BUNDLES, _BUNDLES_AT_ONCE = "max_active_bundles_per_worker", 8  # as the threads of a local run
 _ACCELERATOR, _TIME_LIMIT = "worker_accelerator", "max_workflow_runtime_walltime_seconds"
 
 
@@ -46,15 +46,20 @@ def ask_for_gpus(options: PipelineOptions, right_fitting: bool) -> str:
     return f"{gpu_type};{count};machine_type:{machine};{others}"
 
 
-def set_up_streaming(options: PipelineOptions, right_fitting: bool) -> None:
+def set_up_streaming(options: PipelineOptions, right_fitting: bool) -> dict[str, str]:
+    """Gives the resource hints for inference."""
     options.view_as(GoogleCloudOptions).enable_streaming_engine = True
     if right_fitting:
         options.view_as(DebugOptions).add_experiment("enable_streaming_rightfitting")
-    # Without this hint Dataflow scales by the CPU, which a busy GPU leaves idle.
-    standard = options.view_as(StandardOptions)
-    if not any("activebundles" in h.lower().replace("_", "") for h in standard.resource_hints):
-        hint = f"max_active_bundles_per_worker={_BUNDLES_AT_ONCE}"
-        standard.resource_hints = [*standard.resource_hints, hint]
+    # Without this hint Dataflow scales by the CPU, which a busy GPU leaves idle. Left among the
+    # options, it would be added up for each transform that a step is nested in.
+    standard, count = options.view_as(StandardOptions), str(_BUNDLES_AT_ONCE)
+    for hint in list(standard.resource_hints):
+        name, _, value = hint.partition("=")
+        if name.lower().replace("_", "") == _BUNDLES.replace("_", ""):
+            standard.resource_hints.remove(hint)
+            count = value
+    return {_BUNDLES: count}
 
 
 def do_without_gpus(options: PipelineOptions, reason: str) -> None:

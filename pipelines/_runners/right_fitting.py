@@ -1,6 +1,6 @@
-"""Gives the GPU to inference, and to the steps that must run fused with it."""
+"""Gives resource hints, such as the GPU, to inference and the steps that are fused with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -9,9 +9,9 @@ from apache_beam.transforms.resources import parse_resource_hints
 from apache_beam.transforms.userstate import is_stateful_dofn
 
 
-def hint(pipeline: beam.Pipeline, accelerator: str) -> None:
+def hint(pipeline: beam.Pipeline, given: Mapping[str, str]) -> None:
     """With a hint on inference alone, Dataflow would be free to save records only at the end."""
-    hints = parse_resource_hints({"accelerator": accelerator})
+    hints = parse_resource_hints(dict(given))
     steps = list(_below(pipeline.transforms_stack[0]))
     mapping = [step for step in steps if _can_fuse(step.transform)]
     chain = {

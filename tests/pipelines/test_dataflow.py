@@ -207,6 +207,8 @@ def test_a_subscription_makes_a_streaming_job(launch, jobs, right_fitting):
     [inference] = (step for step in steps if "model_identifier" in step.annotations)
     hints = parts.environments[inference.environment_id].resource_hints
     assert hints[common_urns.resource_hints.MAX_ACTIVE_BUNDLES_PER_WORKER.urn] == b"8"
-    [planning] = (step for step in steps if step.unique_name.endswith("ParDo(_PlanArrival)"))
-    assert (planning.environment_id == inference.environment_id) == (not right_fitting)
+    leaves = [step for step in steps if not step.subtransforms]
+    [planning] = (step for step in leaves if "_PlanArrival" in step.unique_name)
+    [saving] = (step for step in leaves if "WriteRecords0" in step.unique_name)
+    assert planning.environment_id != inference.environment_id == saving.environment_id
     assert "for batch jobs" in launch(**streaming, machine_type="a3-highgpu-1g").err

@@ -64,8 +64,7 @@ def _to_dataflow(
 ) -> int:
     dataflow.complete(options, job)
     is_fitted = arguments.right_fitting
-    if job.is_stream:
-        dataflow_workers.set_up_streaming(options, is_fitted)
+    hints = dataflow_workers.set_up_streaming(options, is_fitted) if job.is_stream else {}
     gpus = None if arguments.server_url else dataflow_workers.ask_for_gpus(options, is_fitted)
     _check_destinations(job, options)
     if not gpus:
@@ -78,7 +77,8 @@ def _to_dataflow(
     dataflow_workers.set_limits(options)
     pipeline = _built(build, job, options)
     if gpus and is_fitted:
-        right_fitting.hint(pipeline, gpus)
+        hints["accelerator"] = gpus
+    right_fitting.hint(pipeline, hints)
     has_ended = dataflow.submit(pipeline, options, wait=not (arguments.no_wait or job.is_stream))
     return conclude(job.ending) if has_ended else program.DONE
 
