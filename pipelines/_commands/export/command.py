@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from beam_whisper._core.errors import UsageError
-from beam_whisper._core.ids import printable
 from pipelines._cli import parsing, program
 from pipelines._cli.program import counted
 
@@ -60,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     chosen = map(selection.applied, scan.records())
     with contextlib.closing(Destination(output)) as destination:
         if kind in _MANIFESTS:
-            _say(manifests.write(chosen, output, kind, target, column, destination))
+            program.say(manifests.write(chosen, output, kind, target, column, destination))
         else:
             if kind == "audio":
                 audio.write(chosen, output, target, column, destination)
@@ -69,21 +68,17 @@ def main(argv: Sequence[str] | None = None) -> int:
                 how = Exported(kind, min_logprob=arguments.min_logprob, cue_limits=limits)
                 subtitles.write(chosen, how, target, destination)
             written, same = counted(destination.written, "file"), destination.unchanged
-            _say(f"{written} written, {same:,} already up to date.")
+            program.say(f"{written} written, {same:,} already up to date.")
     for cause, count in selection.left_out.most_common():
-        _say(f"{counted(count, 'segment')} left out, {cause}.")
+        program.say(f"{counted(count, 'segment')} left out, {cause}.")
     for remark, count in destination.notes.items():
-        _say(f"{counted(count, 'recording')} {remark}.")
+        program.say(f"{counted(count, 'recording')} {remark}.")
     refused = list(dict.fromkeys(scan.problems + destination.refused))
     for problem in refused[:_REFUSALS_SHOWN]:
-        _say(f"Not exported: {problem}")
+        program.say(f"Not exported: {problem}")
     if more := refused[_REFUSALS_SHOWN:]:
-        _say(f"Not exported: {len(more):,} more.")
+        program.say(f"Not exported: {len(more):,} more.")
     return program.SOME_FAILED if refused else program.DONE
-
-
-def _say(message: str) -> None:
-    program.say(printable(message))
 
 
 def _selection(arguments: argparse.Namespace, scan: "Scan") -> "Selection":
