@@ -8,6 +8,7 @@ from beam_whisper._audio.pauses import LEAD, TAIL, PauseRemover
 from beam_whisper._audio.window import (
     FRAME_SECONDS,
     MAX_FRAMES,
+    MAX_SHORTENING,
     Window,
     frames_in,
     runs,
@@ -16,9 +17,14 @@ from beam_whisper._audio.window import (
 from beam_whisper._core.units import WINDOW_SECONDS
 
 _SEARCH = frames_in(10)
-_FULL_PAUSE = 32  # a pause this long likely ends a sentence, and is as good as any
-_PAUSE_WORTH = 24  # frames of the window given up for each further frame of pause
+_FULL_PAUSE = 16  # a pause this long likely ends a sentence, and is as good as any
+_PAUSE_WORTH = 16  # frames of the window given up for each further frame of pause
 _BREAK_SECONDS = 30  # what comes after a longer pause starts a window of its own
+# A window may take this much more, if shortening its pauses makes room for it.
+_MAX_SQUEEZE = frames_in(5)
+_SEEN = MAX_FRAMES + _MAX_SQUEEZE + frames_in(1)  # before a cut is chosen
+_KEPT_AFTER_SPEECH, _KEPT_BEFORE_SPEECH = 6, 4
+_QUIET = 0.01  # in power, against the speech: anything louder may be a word that the VAD missed
 
 
 class Cutter:
@@ -34,21 +40,51 @@ class Cutter:
         for kind, kept in enumerate(self._pauses.feed(frames, last)):  # talk, then other sounds
             held = self._held[kind] + kept if len(kept) else self._held[kind]
             while end := _end_of_window(held, last):
-                yield held[:end].levelled()
+                yield _squeezed(held, end).levelled()
                 held = held[end:]
             self._held[kind] = held
 
 
 def _end_of_window(held: Window, last: bool) -> int:
     """How many of the held frames make the next window, or 0 if more must be seen first."""
-    breaks = np.flatnonzero(held.skips()[: MAX_FRAMES + 1] > _BREAK_SECONDS)
-    if len(breaks):
+    seen = held[:_SEEN]
+    breaks = np.flatnonzero(seen.skips() > _BREAK_SECONDS)
+    if len(breaks) and breaks[0] <= MAX_FRAMES:
         return int(breaks[0])
     if last and held.seconds <= WINDOW_SECONDS:  # a clip of just 30 s ends in half a frame more
         return len(held)
-    if len(held) > MAX_FRAMES + (0 if last else 2 * _FULL_PAUSE):
-        return best_cut(held, MAX_FRAMES - _SEARCH, MAX_FRAMES, MAX_FRAMES)
-    return 0
+    if not last and len(seen) == len(held):
+        return 0
+    lengths = np.cumsum(_spare(seen) == 0)[: MAX_FRAMES + _MAX_SQUEEZE]
+    most = int(np.searchsorted(lengths, MAX_FRAMES, "right"))
+    ends = [*breaks.tolist(), len(held)]
+    return ends[0] if ends[0] <= most else best_cut(seen, most - _SEARCH, most, most)
+
+
+def _squeezed(held: Window, end: int) -> Window:
+    """The frames before `end`, with their longest pauses shortened until they fit."""
+    window = held[:end]
+    if window.seconds <= WINDOW_SECONDS:
+        return window
+    spare = _spare(held[:_SEEN])[:end]
+    kept = np.ones(end, bool)
+    kept[np.argsort(spare, kind="stable")[MAX_FRAMES:]] = False
+    return window[kept]
+
+
+def _spare(window: Window) -> np.ndarray:
+    """For each frame that its pause can do without: how many such frames it is from the first."""
+    speech, ranks = speech_mask(window.scores), np.zeros(len(window), int)
+    if not speech.any():
+        return ranks
+    quiet = window.power <= _QUIET * window.power[speech].mean()
+    for start, end in runs(~speech):
+        start += _KEPT_AFTER_SPEECH
+        if inside := runs(quiet[start : max(end - _KEPT_BEFORE_SPEECH, start)]):
+            first, after = max(inside, key=lambda run: run[1] - run[0])
+            count = min(after - first, MAX_SHORTENING)
+            ranks[start + after - count : start + after] = np.arange(1, count + 1)
+    return ranks
 
 
 def trimmed(window: Window) -> Window:

@@ -17,6 +17,7 @@ VAD_ONSET, _VAD_OFFSET = 0.5, 0.25  # at which speech starts, and below which it
 VAD_HIGH, _VAD_CERTAIN = 0.9, 0.98
 _FAINT_PEAK = 0.1
 MIN_STRETCH, _STRETCH_PAUSE = 62, 8  # frames: 2 s of speech, and a pause of 0.25 s
+MAX_SHORTENING = 12  # frames that may go from a short pause. More go only from a long one
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,10 @@ class Window:
     def skips(self) -> np.ndarray:
         """The seconds that were cut out before each frame."""
         return np.diff(self.times, prepend=self.times[:1] - FRAME_SECONDS) - FRAME_SECONDS
+
+    def long_pauses(self) -> list[int]:
+        """The frames before which one was cut out."""
+        return np.flatnonzero(self.skips() > (MAX_SHORTENING + 0.5) * FRAME_SECONDS).tolist()
 
     @functools.cached_property
     def power(self) -> np.ndarray:

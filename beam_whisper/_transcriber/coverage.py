@@ -95,8 +95,8 @@ def skipped_turns(aligned: Hypothesis) -> np.ndarray:
     window = aligned.window
     found = np.zeros(len(window), bool)
     # In a mix, what lies between shorter pauses is mostly fillers, and not worth a pass.
-    pause = TURN_BREAK_SECONDS if window.channel is None else FRAME_SECONDS
-    edges = [0, *np.flatnonzero(window.skips() > pause).tolist(), len(window)]
+    breaks = np.flatnonzero(window.skips() > TURN_BREAK_SECONDS).tolist()
+    edges = [0, *(breaks if window.channel is None else window.long_pauses()), len(window)]
     if len(edges) == 2:
         return found
     parts = [part for word in aligned.words for part in word.parts or [word]]
@@ -147,7 +147,7 @@ def _is_own_turn(window: Window, first: int, after: int) -> bool:
     power = window.power
     if after > first and power[first:after].mean() < _OTHER_VOICE * power.mean():
         return True
-    edges = np.array([0, *np.flatnonzero(window.skips() > FRAME_SECONDS), len(window)])
+    edges = np.array([0, *window.long_pauses(), len(window)])
     return all(np.abs(edges - frame).min() <= _NEARBY for frame in (first, after))
 
 

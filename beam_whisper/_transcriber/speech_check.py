@@ -42,7 +42,7 @@ def is_clear_speech(window: Window) -> bool:
 def no_speech_check(window: Window, inference: Inference) -> Verdict:
     """For a window that is not clear speech. Each sound between its long pauses is judged."""
     verdict = Verdict(np.zeros(len(window), bool), np.zeros(len(window), bool))
-    edges = [0, *np.flatnonzero(window.skips() > FRAME_SECONDS).tolist(), len(window)]
+    edges = [0, *window.long_pauses(), len(window)]
     sounds = [
         (first, after)
         for first, after in itertools.pairwise(edges)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from beam_whisper._audio import silero, silero_file
 from beam_whisper._audio.cutting import Cutter
 from beam_whisper._audio.gain import evened
-from beam_whisper._audio.window import FRAME, FRAME_SECONDS, Window
+from beam_whisper._audio.window import FRAME, FRAME_SECONDS, Window, runs
 from tests.helpers import speech
 
 stretches = st.lists(st.tuples(st.booleans(), st.integers(1, 1500)), min_size=1, max_size=12)
@@ -41,10 +41,28 @@ def test_windows_are_full_and_end_in_pauses():
     assert all(window.seconds > 25 and window.scores[-1] == 0 for window in windows[:-1])
 
 
+def test_short_pauses_are_shortened_only_to_make_a_window_fit():
+    phrase = np.r_[np.ones(100, bool), np.zeros(22, bool)]
+    [roomy] = cut(np.tile(phrase, 7))
+    [tight] = cut(np.tile(phrase, 8))  # 31.2 s
+    assert len(roomy) == 7 * len(phrase)
+    assert 29.9 < tight.seconds <= 30
+    assert tight.scores.sum() == 800
+    assert min(end - start for start, end in runs(tight.scores == 0)) >= 16
+    assert not tight.long_pauses()
+
+
+def test_a_sound_in_a_pause_is_kept_since_it_may_be_a_word():
+    scores = np.tile(np.r_[np.ones(100, np.float32), np.zeros(22, np.float32)], 8)
+    whole = Window.unbroken(0, np.maximum(scores, 0.3).repeat(FRAME) * 0.5, scores)
+    assert sum(map(len, Cutter().feed(whole, last=True))) == len(whole)
+
+
 def test_the_turns_of_a_call_share_windows_and_keep_their_times():
     turn = np.r_[np.ones(125, bool), np.zeros(250, bool)]  # 4 s of speech, 8 s of silence
     windows = cut(np.tile(turn, 24))
     assert len(windows) == 4
+    assert len(windows[0].long_pauses()) >= 5
     second_turn = np.flatnonzero(np.diff(windows[0].scores) > 0)[0] + 1
     start = second_turn * FRAME_SECONDS
     assert windows[0].span(start, start + 4) == pytest.approx((12, 16))
