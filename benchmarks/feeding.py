@@ -2,29 +2,32 @@
 
     python -m benchmarks.feeding [MODEL] [--hours H]
 
-The engine that answers at once is a replay of the real one's answers.
+The command is measured beside a replay of a real server's answers. The server is measured on the
+same requests, with a model that costs next to nothing.
 """
 
 import argparse
 import contextlib
-import hashlib
-import json
+import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
-from beam_whisper._server import standing, state, transport
+from beam_whisper._server import protocol, standing, state, transport
 from beam_whisper._server.protocol import Endpoint
-from benchmarks import corpus, measure, servers
+from benchmarks import corpus, free_model, measure, servers
 
 _MODES = ("word", "window")
 _SAMPLES = Path(__file__).parents[1] / "samples"
+_WINDOWS, _AT_ONCE = 300, 72
 
 
 class _Replay(ThreadingHTTPServer):
@@ -34,7 +37,7 @@ class _Replay(ThreadingHTTPServer):
     def __init__(self, real: Endpoint) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.real = real
-        self.answers: dict[bytes, bytes] = {}
+        self.answers: dict[tuple[str, bytes], bytes] = {}  # by route and request
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -49,7 +52,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        key = hashlib.sha1(body, usedforsecurity=False).digest()
+        key = self.path, body
         if key not in self.server.answers:
             answer = transport.call(self.server.real, "POST", self.path, 3600, data=body)
             self.server.answers[key] = answer.content
@@ -74,7 +77,7 @@ def main() -> None:
     with (
         measure.scratch_folder() as scratch,
         servers.serving(given.model) as server,
-        _in_front_of(server.endpoint, given.model),
+        _in_front_of(server.endpoint, given.model) as replay,
     ):
         audio = corpus.repeated(corpus.talk(), given.hours, scratch / "talk")
         hours = audio.seconds / 3600
@@ -83,17 +86,14 @@ def main() -> None:
             flags = ("--input", scratch / "talk", "--model", given.model, "--language", "en")
             return measure.run_pipeline(scratch / name, *flags, "--timestamps", mode)
 
+        run("recorded", "word")
         # What any run costs, however short, would hide what an hour does.
-        start = measure.run_pipeline(scratch / "start", "--input", _SAMPLES, "--model", given.model)
+        for name in ("start-recorded", "start"):
+            start = measure.run_pipeline(
+                scratch / name, "--input", _SAMPLES, "--model", given.model
+            )
         print(f"A run on a few seconds of audio: {start.cpu_seconds:.1f} CPU-seconds.")
         print(f"{hours:.1f} h of talk. CPU-seconds beyond that, for an hour of audio:")
-        api = _api_process(server)
-        before = _times(api)
-        run("recorded", "word")
-        main_thread, whole = (now - then for now, then in zip(_times(api), before, strict=True))
-        windows = json.loads((scratch / "recorded/summary.json").read_bytes())["encoder_passes"]
-        print(f"  the API process: {whole / hours:.1f}")
-        print(f"  its main thread, for a window: {1000 * main_thread / windows:.1f} ms")
         for mode in _MODES:
             further = (run(mode, mode).cpu_seconds - start.cpu_seconds) / hours
             print(f"  the command and its decoders, with {mode} times: {further:.1f}", flush=True)
@@ -105,11 +105,38 @@ def main() -> None:
             speed = audio.seconds / (outcome.seconds - outcome.start_seconds)
             first = first or speed
             print(f"  on {cores} of the cores: {speed:.0f}×, {speed / first:.2f} times one core's")
+    _measure_server(replay.answers, hours)
 
 
-def _api_process(server: servers.Served) -> psutil.Process:
-    [watchdog] = server.process.children()
-    return watchdog.children()[0]
+def _measure_server(answers: Mapping[tuple[str, bytes], bytes], hours: float) -> None:
+    requests = []
+    for (route, body), answer in answers.items():
+        if route == protocol.ROUTE:
+            asked = protocol.decode(protocol.Request, body)
+            tokens = len(protocol.decode_reply(asked, answer).tokens) + 1  # as many as were real
+            requests.append(protocol.encode(replace(asked, max_tokens=tokens, language="en")))
+    with (
+        measure.scratch_folder() as scratch,
+        servers.serving(str(free_model.write(scratch / "model"))) as server,
+        ThreadPoolExecutor(_AT_ONCE) as pool,
+    ):
+
+        def send(bodies: list[bytes]) -> int:
+            post = functools.partial(transport.call, server.endpoint, "POST", protocol.ROUTE, 600)
+            return len(list(pool.map(lambda body: post(data=body), bodies)))
+
+        [watchdog] = server.process.children()
+        api = watchdog.children()[0]
+        [engine] = (child for child in api.children() if "Engine" in child.name())
+        send(requests * -(-_AT_ONCE // len(requests)))  # so that its memory has been touched
+        before = np.array([_times(api), _times(engine)])
+        count = send(requests * -(-_WINDOWS // len(requests)))
+        each = (np.array([_times(api), _times(engine)]) - before) / count
+    (api_thread, api_whole), (engine_thread, _) = each
+    print("The server, with a model that costs next to nothing:")
+    print(f"  the API process, for an hour: {api_whole * len(requests) / hours:.1f} CPU-seconds")
+    print(f"  its main thread, for a window: {1000 * api_thread:.1f} ms")
+    print(f"  the engine's, with the arithmetic that a GPU would do: {1000 * engine_thread:.1f} ms")
 
 
 def _times(process: psutil.Process) -> tuple[float, float]:
@@ -119,14 +146,14 @@ def _times(process: psutil.Process) -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def _in_front_of(real: Endpoint, model: str) -> Iterator[None]:
+def _in_front_of(real: Endpoint, model: str) -> Iterator[_Replay]:
     """Runs find the replay where they would find `serve`."""
     with _Replay(real) as replay:
         threading.Thread(target=replay.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{replay.server_port}"
         state.write(standing._folder(model), asdict(replace(real, url=url)))
         try:
-            yield
+            yield replay
         finally:
             replay.shutdown()
 

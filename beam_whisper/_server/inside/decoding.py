@@ -34,6 +34,7 @@ class Decoding:
             self._ids[f"<|{code}|>"]: code for code in LANGUAGES if f"<|{code}|>" in self._ids
         }
         self._start = self._ids["<|startoftranscript|>"]
+        self._end = self._tokenizer.eos_token_id
         self._no_timestamps = self._ids["<|notimestamps|>"]
         config = engine.model_config
         self._multilingual = config.hf_config.vocab_size >= 51_865
@@ -85,7 +86,7 @@ class Decoding:
             return (
                 replace(await self._identify(request, go_on=False), passes=2) if go_on else Reply()
             )
-        probability = math.exp(max(_NEVER, output.logprobs[0][first].logprob))
+        probability = math.exp(_logprobs(output)[0])
         reply = Reply(language=self._languages[first], language_probability=probability)
         if list(output.token_ids[1:3]) == [task, self._no_timestamps]:
             return self._with_text(reply, output, skip=3)
@@ -121,6 +122,7 @@ class Decoding:
             seed=request.seed if request.temperature else None,
             logit_bias={token: value for token, value in bias.items() if value} or None,
             logprobs=0,  # of the chosen token alone
+            flat_logprobs=True,
             detokenize=False,
             skip_clone=True,
             output_kind=RequestOutputKind.FINAL_ONLY,
@@ -135,11 +137,8 @@ class Decoding:
         return [result async for result in results][-1].outputs[0]
 
     def _with_text(self, reply: Reply, output: Any, skip: int) -> Reply:
-        written = [
-            (token, max(_NEVER, top[token].logprob))  # JSON can hold neither NaN nor infinity
-            for token, top in list(zip(output.token_ids, output.logprobs, strict=True))[skip:]
-            if token < self._tokenizer.eos_token_id
-        ]
+        scored = list(zip(output.token_ids, _logprobs(output), strict=True))[skip:]
+        written = [(token, score) for token, score in scored if token < self._end]
         ids = [token for token, _ in written]
         sizes = map(len, self._tokenizer.convert_ids_to_tokens(ids))  # one character a byte
         return replace(
@@ -148,3 +147,9 @@ class Decoding:
             hit_limit=output.finish_reason == "length",
             tokens=[(size, score) for size, (_, score) in zip(sizes, written, strict=True)],
         )
+
+
+def _logprobs(output: Any) -> list[float]:
+    """Of the chosen tokens. JSON can hold neither NaN nor infinity."""
+    flat = output.logprobs
+    return [max(_NEVER, flat.logprobs[first]) for first in flat.start_indices]

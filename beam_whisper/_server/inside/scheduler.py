@@ -1,5 +1,6 @@
 """vLLM's scheduler, with less work for each token and fewer steps that admit windows."""
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from vllm.v1.outputs import LogprobsLists
 from beam_whisper._server.protocol import REQUEST_PREFIX
 
 _MAX_STEPS_BETWEEN_GROUPS = 16
+_STATS_SECONDS = 0.25
 _Output = tuple[Any, LogprobsLists | None]
 
 
@@ -46,6 +48,14 @@ class _WholeOutputs(Scheduler):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._held: dict[str, list[_Output]] = {}
+        self._stats_due = 0.0
+
+    def make_stats(self, *args: Any, **kwargs: Any) -> Any:
+        """vLLM would wake the API process at each step, to update its gauges."""
+        if time.monotonic() < self._stats_due and self.has_unfinished_requests():
+            return None
+        self._stats_due = time.monotonic() + _STATS_SECONDS
+        return super().make_stats(*args, **kwargs)
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
         by_client = super().update_from_output(scheduler_output, model_runner_output)
@@ -54,7 +64,11 @@ class _WholeOutputs(Scheduler):
             _refill(sent, list(filter(None, wholes)))
         for cancelled in self._held.keys() - self.requests.keys():
             del self._held[cancelled]
-        return by_client
+        return {
+            client: sent
+            for client, sent in by_client.items()
+            if sent.outputs or sent.scheduler_stats or sent.finished_requests
+        }
 
     def _whole(self, part: Any, logprobs: LogprobsLists | None) -> _Output | None:
         if not part.request_id.startswith(REQUEST_PREFIX):
