@@ -52,8 +52,8 @@ class Aligner:
         shares = heads / ((heads * heads).sum(2)[:, :, None] + 1e-20) ** 0.5
         attention, affinity = (self._backend.array(each.mean(1)) for each in (heads, shares))
         # What may follow a start token lies between it and <|nospeech|>.
-        openers = slice(self._start, self._ids["<|notimestamps|>"])
-        odds = np.exp(self._backend.array(self._network.logprobs(output, openers)))
+        openers = self._start, self._ids["<|notimestamps|>"]
+        odds = np.exp(self._backend.array(self._network.logprobs(output, *openers)))
         logprobs = self._text_logprobs(texts, output)
         return [
             self._findings(*each)

@@ -4,13 +4,14 @@ Times come from the decoder's attention, which no server returns. The libraries 
 need torch or converted weights, and a client of someone else's server has neither.
 """
 
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from safetensors.numpy import load_file
+from safetensors import safe_open
 
 Tensor = Any  # of the backend. Those below have the batch as their first axis
 HEAD_WIDTH = 64  # in every Whisper
@@ -24,7 +25,7 @@ class Backend(Protocol):
     def concatenate(self, tensors: Sequence[Tensor], axis: int) -> Tensor: ...
     def spectrograms(self, windows: Sequence[bytes], bands: int) -> Tensor: ...
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor: ...
-    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor: ...
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]: ...
     def norm(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor: ...
     def gelu(self, x: Tensor) -> Tensor: ...
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor: ...
@@ -36,10 +37,12 @@ class Network:
     def __init__(self, folder: Path, backend: Backend) -> None:
         self.config = json.loads((folder / "config.json").read_bytes())
         self._backend = backend
-        self._weights = {
-            name.removeprefix("model."): backend.tensor(weight)
-            for name, weight in load_file(folder / "model.safetensors").items()
-        }
+        self._path = folder / "model.safetensors"
+        with safe_open(self._path, "numpy") as file:
+            self._names = {name.removeprefix("model."): name for name in file.keys()}  # noqa: SIM118
+        # Loaded at first use: the encoder has none where the served model's states are at hand.
+        self._weight, self._layer = functools.cache(self._load), functools.cache(self._load_layer)
+        self._vocabulary = functools.cache(self._load_vocabulary)
         # OpenAI names the heads whose attention follows the audio.
         pairs = json.loads((folder / "generation_config.json").read_bytes())["alignment_heads"]
         self._alignment_heads = {
@@ -51,7 +54,7 @@ class Network:
         x = spectrograms
         for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
             x = self._backend.gelu(self._backend.convolve(x, *self._parameters(name), stride))
-        x = x.swapaxes(1, 2) + self._weights["encoder.embed_positions.weight"]
+        x = x.swapaxes(1, 2) + self._weight("encoder.embed_positions.weight")
         for number in range(self.config["encoder_layers"]):
             layer = f"encoder.layers.{number}"
             x = x + self._attend(x, f"{layer}.self_attn")[0]
@@ -65,8 +68,8 @@ class Network:
 
         The masks say which tokens each token may see, and which states.
         """
-        x = self._weights["decoder.embed_tokens.weight"][tokens]
-        x = x + self._weights["decoder.embed_positions.weight"][positions]
+        x = self._weight("decoder.embed_tokens.weight")[tokens]
+        x = x + self._weight("decoder.embed_positions.weight")[positions]
         kept = []
         for number in range(self.config["decoder_layers"]):
             layer = f"decoder.layers.{number}"
@@ -81,10 +84,9 @@ class Network:
                 kept.append(self._backend.attention_weights(queries[:, heads], keys))
         return self._norm(x, "decoder.layer_norm"), self._backend.concatenate(kept, 1)
 
-    def logprobs(self, output: Tensor, tokens: slice = slice(None)) -> Tensor:
-        """Among these tokens of the vocabulary."""
-        embeddings = self._weights["decoder.embed_tokens.weight"][tokens]
-        return self._backend.log_softmax(self._backend.linear(output, embeddings, None))
+    def logprobs(self, output: Tensor, first: int = 0, after: int | None = None) -> Tensor:
+        """Among this range of the vocabulary."""
+        return self._backend.log_softmax(self._vocabulary(first, after)(output))
 
     def _attend(
         self, x: Tensor, name: str, states: Tensor | None = None, mask: Tensor | None = None
@@ -106,10 +108,22 @@ class Network:
         return self._linear(self._backend.gelu(hidden), f"{layer}.fc2")
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
-        return self._backend.linear(x, *self._parameters(name))
+        return self._layer(name)(x)
 
     def _norm(self, x: Tensor, name: str) -> Tensor:
         return self._backend.norm(x, *self._parameters(name))
 
     def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias")
+        return self._weight(f"{name}.weight"), self._weight(f"{name}.bias")
+
+    def _load(self, name: str) -> Tensor | None:
+        if name not in self._names:
+            return None
+        with safe_open(self._path, "numpy") as file:  # left open, what was read stays in memory
+            return self._backend.tensor(file.get_tensor(self._names[name]))
+
+    def _load_layer(self, name: str) -> Callable[[Tensor], Tensor]:
+        return self._backend.linear(self._load(f"{name}.weight"), self._load(f"{name}.bias"))
+
+    def _load_vocabulary(self, first: int, after: int | None) -> Callable[[Tensor], Tensor]:
+        return self._backend.linear(self._weight("decoder.embed_tokens.weight")[first:after], None)

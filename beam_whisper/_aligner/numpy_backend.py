@@ -1,6 +1,6 @@
 """The network's operations in NumPy, for clients of someone else's server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,13 +27,12 @@ class NumpyBackend:
         padded = np.pad(x.swapaxes(1, 2), ((0, 0), (1, 1), (0, 0)))
         taps = sliding_window_view(padded, 3, axis=1)[:, ::stride]
         rows = taps.reshape(*taps.shape[:2], -1)
-        return self.linear(rows, weight.reshape(len(weight), -1), bias).swapaxes(1, 2)
+        return self.linear(weight.reshape(len(weight), -1), bias)(rows).swapaxes(1, 2)
 
-    def linear(self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
-        result = x @ weight.T
-        if bias is not None:
-            result += bias
-        return result
+    def linear(
+        self, weight: np.ndarray, bias: np.ndarray | None
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda x: x @ weight.T if bias is None else x @ weight.T + bias
 
     def norm(self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         x = x - x.mean(axis=-1, keepdims=True)

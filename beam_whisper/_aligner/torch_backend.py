@@ -1,7 +1,7 @@
 """The network's operations in torch, on the server's device and at its precision."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,8 +34,8 @@ class TorchBackend:
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
         return functional.conv1d(x, weight, bias, stride, padding=1)
 
-    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return functional.linear(x, weight, bias)
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+        return functools.partial(functional.linear, weight=weight, bias=bias)
 
     def norm(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return functional.layer_norm(x, weight.shape, weight, bias)

@@ -46,7 +46,7 @@ class ServerConfig:
     def connect(self) -> Client:
         """Starts nothing: the server is first looked for when there is audio for it."""
         folder = Path(tempfile.gettempdir(), f"beam-whisper-{self.identity()}")
-        slots = flags.windows_in_flight(hardware.detect(), self.flags)
+        slots = flags.windows_in_flight(hardware.detect(), self.flags, is_ours=not self.url)
         if self.url:
             return Client(self._external(self.url), folder, self.request_timeout or 120, slots)
         own = OwnServer(

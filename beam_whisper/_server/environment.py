@@ -12,7 +12,7 @@ from beam_whisper._server.flags import SECRET_FLAGS
 from beam_whisper._server.hardware import Hardware
 from beam_whisper._server.protocol import THREADS_VARIABLE
 
-_GIB = 2**30
+_MIB = 2**20
 
 
 def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> dict[str, str]:
@@ -46,8 +46,8 @@ def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> d
 def _cpu_environment(hardware: Hardware) -> dict[str, str]:
     variables = {
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # one process less to start and to hold in memory
-        "MALLOC_TRIM_THRESHOLD_": str(_GIB),  # activations are reused, not faulted in again
-        "MALLOC_MMAP_THRESHOLD_": str(_GIB // 4),
+        "MALLOC_TRIM_THRESHOLD_": str(128 * _MIB),  # activations are reused, not faulted in again
+        "MALLOC_MMAP_THRESHOLD_": str(48 * _MIB),
         "OMP_NUM_THREADS": "1",
         THREADS_VARIABLE: os.environ.get("OMP_NUM_THREADS", str(hardware.cores)),
     }

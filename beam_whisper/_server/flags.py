@@ -12,9 +12,9 @@ from beam_whisper._server.protocol import EXTENSION, SCHEDULER
 
 _GIB = 2**30
 _ENCODER_TOKENS = 1500
-_CPU_WINDOWS = 32
+_CPU_WINDOWS = 16
 _GPU_WINDOWS = 256
-_MIN_IN_FLIGHT = 72  # on a CPU, those that wait are encoded meanwhile
+_IN_FLIGHT_ELSEWHERE = 72  # for a server whose size is not known
 _VLLM, _VLLM_ON_CPU = "vllm.entrypoints.cli.main", "beam_whisper._server.inside.vllm_api_server"
 _SPLITTING_FLAGS = {"tensor-parallel-size", "pipeline-parallel-size"}
 _PARALLEL_FLAGS = {"data-parallel-size", *_SPLITTING_FLAGS}
@@ -23,11 +23,16 @@ SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
 _SHORT_NAMES = {"tp": "tensor-parallel-size", "dp": "data-parallel-size"}
 
 
-def windows_in_flight(hardware: Hardware, user_flags: Mapping[str, Any]) -> int:
+def windows_in_flight(hardware: Hardware, user_flags: Mapping[str, Any], is_ours: bool) -> int:
     """How many windows a machine needs under way for the server never to wait."""
-    each = int(user_flags.get("max-num-seqs") or (_GPU_WINDOWS if hardware.gpus else _CPU_WINDOWS))
+    if not (is_ours or hardware.gpus):
+        return _IN_FLIGHT_ELSEWHERE
+    usual = _GPU_WINDOWS if hardware.gpus else _cpu_windows(hardware)
+    each = int(user_flags.get("max-num-seqs") or usual)
     # Beyond those being worked on, some wait in the queue, for their language, or for alignment.
-    return max(each * 3 // 2, _MIN_IN_FLIGHT) * max(hardware.gpus, 1)
+    if hardware.gpus:
+        return max(each * 3 // 2, 2 * _CPU_WINDOWS) * hardware.gpus
+    return max(each, _CPU_WINDOWS) * 9 // 4  # those in the queue are encoded meanwhile
 
 
 def normalise(kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -114,17 +119,22 @@ def _gpu_flags(user_flags: Mapping[str, Any], hardware: Hardware) -> dict[str, A
     return flags
 
 
+def _cpu_windows(hardware: Hardware) -> int:
+    """More cost memory, and pay only where the decoder's steps hold many cores up."""
+    return _CPU_WINDOWS if hardware.cores <= 4 else 2 * _CPU_WINDOWS
+
+
 def _cpu_flags(model: str, hardware: Hardware) -> dict[str, Any]:
     config = models.config_on_disk(model)
-    # Keys and values of each decoder layer, for the audio and up to 512 tokens of text.
-    values = 2 * config.get("decoder_layers", 12) * config.get("d_model", 768) * 2048
-    wanted = values * 2 * _CPU_WINDOWS  # of 16 bits each
+    # Keys and values of each decoder layer: for the audio in 8 bits, and for a usual text in 16.
+    each = 2 * config.get("decoder_layers", 12) * config.get("d_model", 768) * (1536 + 2 * 256)
+    wanted = each * _cpu_windows(hardware)
     return {
         # Emulated bfloat16 is over 20 times slower than float32.
         "dtype": "bfloat16" if hardware.bfloat16 else "float32",
         "enforce-eager": True,
-        "max-num-seqs": _CPU_WINDOWS,
-        "max-num-batched-tokens": 8 * _ENCODER_TOKENS,
+        "max-num-seqs": _cpu_windows(hardware),
+        "max-num-batched-tokens": 3 * _ENCODER_TOKENS,
         "kv-cache-memory-bytes": min(wanted, max(hardware.free_memory // 4, _GIB)),
-        "worker-cls": "beam_whisper._server.inside.cpu_worker.Worker",
+        "worker-cls": "beam_whisper._server.inside.cpu.worker.Worker",
     }

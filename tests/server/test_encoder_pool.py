@@ -4,8 +4,8 @@ import sys
 # In a process of its own: it forks, and its helpers end only when it does.
 PROGRAM = """
 import os, torch
-from beam_whisper._server.inside.encoder_cache import EncoderCache
-from beam_whisper._server.inside.encoder_pool import EncoderPool
+from beam_whisper._server.inside.cpu.encoder_cache import EncoderCache
+from beam_whisper._server.inside.cpu.encoder_pool import EncoderPool
 
 def encode(values):
     if values[0] < 0:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,6 +14,15 @@ from beam_whisper._aligner.spectrogram import padded
 from beam_whisper._aligner.torch_backend import TorchBackend
 from beam_whisper._server import protocol
 from beam_whisper._server.inside.encoder import Encoder
+
+
+class Parts(NamedTuple):
+    """What differs between a GPU and our CPU worker."""
+
+    encode: Callable[[torch.Tensor], torch.Tensor]  # takes a row of samples for each window
+    aligner_backend: TorchBackend
+    keeps_states: bool = False  # whether `encode` answers for a recent window from memory
+    ahead: Callable[[torch.Tensor], object] | None = None  # begins to encode one window elsewhere
 
 
 class Extension:
@@ -28,19 +37,28 @@ class Extension:
         """Lets a request carry samples in place of a spectrogram. True if it can encode ahead."""
         model = self.get_model()
         if "embed_multimodal" not in vars(model):
-            # Our CPU worker brings an encoder of its own.
-            encode = getattr(self, "encoder_states", None) or Encoder(model, self.vllm_config)
+            if not hasattr(self, "own_parts"):
+                self.own_parts = Parts(Encoder(model, self.vllm_config), self._plain_backend())
             stock = model.embed_multimodal
             model.embed_multimodal = lambda samples=None, **others: (
-                stock(**others) if samples is None else encode(samples).unbind()
+                stock(**others) if samples is None else self.own_parts.encode(samples).unbind()
             )
-        return getattr(self, "encoder_pool", None) is not None
+        return self.own_parts.ahead is not None
+
+    def encode_ahead(self, pcm: bytes) -> None:
+        assert self.own_parts.ahead
+        self.own_parts.ahead(torch.from_numpy(padded([pcm])[0]))
 
     def load_aligner(self, folder: str, is_served_model: bool) -> None:
         if not hasattr(self, "_aligner"):
-            plain = TorchBackend(self.device, self.model_config.dtype)
-            self._aligner = Aligner(Path(folder), getattr(self, "aligner_backend", plain))
-            self._served_states = getattr(self, "encoder_states", None) if is_served_model else None
+            parts = getattr(self, "own_parts", None)  # a model that is no Whisper has none
+            backend = parts.aligner_backend if parts else self._plain_backend()
+            self._aligner = Aligner(Path(folder), backend)
+            shares = is_served_model and parts and parts.keeps_states
+            self._served_states = self.own_parts.encode if shares else None
+
+    def _plain_backend(self) -> TorchBackend:
+        return TorchBackend(self.device, self.model_config.dtype)
 
     def begin(self, ticket: str, method: str, bodies: list[bytes]) -> list[bytes] | None:
         """Calls a method below. On a side stream, its result comes from `collect`."""

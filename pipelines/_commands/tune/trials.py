@@ -48,7 +48,7 @@ def sets_for_this_machine() -> list[dict[str, Any]]:
             *([{"tensor-parallel-size": machine.gpus}] if machine.gpus > 1 else []),
         ]
     return [
-        {"max-num-seqs": 16},
+        {"max-num-seqs": 8},
         {"additional-config": {"int8": machine.bfloat16}},
         {"enforce-eager": False},
         *([{"dtype": "float32"}] if machine.bfloat16 else []),

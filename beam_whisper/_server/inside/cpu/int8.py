@@ -3,14 +3,19 @@
 Weights are quantised by column and inputs by row, so no window affects another's result.
 """
 
+import tempfile
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 from vllm import _custom_ops as ops
+from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 
 from beam_whisper._aligner.torch_backend import TorchBackend
 from beam_whisper._server.hardware import cpu_flags
@@ -26,14 +31,26 @@ class Backend(TorchBackend):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
         self._kernel = kernel
-        self._layers: dict[int, Multiply] = {}
 
-    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
         if len(weight) < _MIN_OUTPUTS:
-            return super().linear(x, weight, bias)
-        if weight.data_ptr() not in self._layers:
-            self._layers[weight.data_ptr()] = self._kernel(weight.T)
-        return self._layers[weight.data_ptr()](x, bias)
+            return super().linear(weight, bias)
+        multiply = self._kernel(weight.T)
+        return lambda inputs: multiply(inputs, bias)
+
+
+def replace(layer: Any, kernel: Kernel) -> None:
+    """Takes any of vLLM's modules, and changes it if it is a plain linear layer."""
+    if isinstance(layer, LinearBase) and isinstance(layer.quant_method, UnquantizedLinearMethod):
+        # vLLM has packed the weights away by now; multiplying by the identity gets them back.
+        with torch.inference_mode():
+            identity = torch.eye(layer.input_size_per_partition, dtype=layer.params_dtype)
+            multiply = kernel(layer.cpu_linear(identity, layer.weight, None))
+    elif isinstance(layer, ParallelLMHead):
+        multiply = kernel(layer.weight.data.T)
+    else:
+        return
+    layer.cpu_linear = lambda inputs, _, bias: multiply(inputs, bias)
 
 
 def by_onednn(weight: Tensor) -> Multiply:
@@ -81,9 +98,9 @@ def by_onnxruntime(weight: Tensor, threads: int) -> Multiply:
     options.inter_op_num_threads, options.intra_op_num_threads = 1, threads
     options.enable_cpu_mem_arena = False  # or each layer would keep its largest output
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    with tempfile.NamedTemporaryFile() as file:  # given as bytes, the model would be kept twice
+        onnx.save(model, file.name, "protobuf")
+        session = onnxruntime.InferenceSession(file.name, options, ["CPUExecutionProvider"])
 
     def multiply(inputs: Tensor, bias: Tensor | None) -> Tensor:
         values, row_scales = _quantised_rows(inputs)

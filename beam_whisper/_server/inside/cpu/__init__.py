@@ -1,0 +1,1 @@
+"""What makes vLLM's engine fast for Whisper on a CPU."""
