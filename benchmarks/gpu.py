@@ -1,6 +1,8 @@
 """The command on a GPU, beside vLLM's stock route on the same card.
 
 python -m benchmarks.gpu [--audio FOLDER] [--model NAME] [--hours H] [--servers NAME ...]
+
+With no GPU it runs the default server on the CPU, which rehearses the benchmark.
 """
 
 import argparse
@@ -38,7 +40,7 @@ _RUNS = {
 _TUNED = {"compile_encoder": True, "side_streams": True, "admit_in_groups": True}
 _SERVERS = {"default": {}, "tuned": _TUNED, "fp8": _TUNED | {"fp8_encoder": True}}
 _CLIP_SECONDS = 8
-_STOCK_WINDOWS = 800
+_MAX_STOCK_HOURS = 7
 _STOCK_AT_ONCE = 384
 
 
@@ -46,7 +48,7 @@ def main() -> None:
     given = _parse()
     model = models.full_name(given.model)
     source = _folder(given.audio) if given.audio else corpus.talk()
-    print(f"{model}, {measure.machine()}, {_ask_card('name')}", flush=True)
+    print(f"{model}, {measure.machine()} {_card_name()}", flush=True)
     for name in given.servers:
         flags = {"additional-config": _SERVERS[name], **given.vllm_server_kwargs}
         with measure.scratch_folder() as scratch, servers.serving(model, flags) as server:
@@ -60,7 +62,7 @@ def _rows(
     server: servers.Served, model: str, source: Corpus, scratch: Path, given: argparse.Namespace
 ) -> Iterator[Sequence[object]]:
     with _busy_share() as busy:
-        stock, wer = stock_route(server.endpoint, model, source)
+        stock, wer = stock_route(server.endpoint, model, source, given.hours)
     yield "stock route", "", f"{stock:,.0f}×", "1.00", wer or "", "1.00", busy(), "", ""
     for name in given.runs:
         flags, share = _RUNS[name]
@@ -80,7 +82,7 @@ def _run(
     plain = sum(-(-record["duration"] // WINDOW_SECONDS) for record in records.values())
     speed = audio.seconds / outcome.seconds
     return (
-        f"{hours:.0f}",
+        f"{hours:.1f}",
         f"{speed:,.0f}×",
         f"{speed / stock:.2f}",
         scores.wer(audio, scores.texts_of(audio, records)) or "",
@@ -91,7 +93,9 @@ def _run(
     )
 
 
-def stock_route(endpoint: Endpoint, model: str, source: Corpus) -> tuple[float, float | None]:
+def stock_route(
+    endpoint: Endpoint, model: str, source: Corpus, hours: float
+) -> tuple[float, float | None]:
     """Its speed and WER, on plain 30 s cuts that are already WAVs in memory, with English given."""
     cuts = [
         (path, samples[start : start + WINDOW_SECONDS * SAMPLE_RATE])
@@ -103,7 +107,7 @@ def stock_route(endpoint: Endpoint, model: str, source: Corpus) -> tuple[float, 
     for _, samples in cuts:
         soundfile.write(wav := io.BytesIO(), samples, SAMPLE_RATE, format="WAV")
         bodies.append(wav.getvalue())
-    rounds = max(1, _STOCK_WINDOWS // len(cuts))
+    rounds = max(1, round(min(hours, _MAX_STOCK_HOURS) * 3600 / source.seconds))
     began = time.monotonic()
     heard = asyncio.run(_post_all(endpoint, model, bodies * rounds))
     speed = source.seconds * rounds / (time.monotonic() - began)
@@ -165,6 +169,9 @@ def _folder(folder: Path) -> Corpus:
 @contextlib.contextmanager
 def _busy_share() -> Iterator[Callable[[], str]]:
     """Gives a function to call afterwards."""
+    if not hardware.detect().gpus:
+        yield lambda: ""
+        return
     command = [*_card_query("utilization.gpu"), "--loop-ms=500"]
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log) as watcher:
         samples: list[float] = []
@@ -176,15 +183,14 @@ def _busy_share() -> Iterator[Callable[[], str]]:
             samples += map(float, log.read().split())
 
 
-def _ask_card(field: str) -> str:
-    return subprocess.check_output(_card_query(field), text=True).strip()
+def _card_name() -> str:
+    if not hardware.detect().gpus:
+        return ""
+    return subprocess.check_output(_card_query("name"), text=True).strip()
 
 
 def _card_query(field: str) -> list[str]:
-    tool = hardware.nvidia_smi()
-    if not tool:
-        raise SystemExit("This benchmark needs an NVIDIA GPU. benchmarks.speed is for a CPU.")
-    return [tool, f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    return [str(hardware.nvidia_smi()), f"--query-gpu={field}", "--format=csv,noheader,nounits"]
 
 
 def _parse() -> argparse.Namespace:
@@ -194,7 +200,12 @@ def _parse() -> argparse.Namespace:
     add("--model", default="turbo")
     add("--hours", type=float, default=40, help="the audio is repeated to about this length")
     add("--runs", nargs="+", default=["default", "words", "speakers", "clips"], choices=_RUNS)
-    add("--servers", nargs="+", default=list(_SERVERS), choices=_SERVERS)
+    add(
+        "--servers",
+        nargs="+",
+        default=list(_SERVERS) if hardware.detect().gpus else ["default"],
+        choices=_SERVERS,
+    )
     add("--vllm_server_kwargs", type=json.loads, default={})
     return parser.parse_args()
 

@@ -116,7 +116,8 @@ class Network:
     def _parameters(self, name: str) -> tuple[Tensor, Tensor]:
         return self._weight(f"{name}.weight"), self._weight(f"{name}.bias")
 
-    def _load(self, name: str) -> Tensor | None:
+    def _load(self, name: str) -> Tensor:
+        """None for a bias that a layer does not have."""
         if name not in self._names:
             return None
         with safe_open(self._path, "numpy") as file:  # left open, what was read stays in memory

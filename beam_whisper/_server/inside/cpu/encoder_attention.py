@@ -106,8 +106,8 @@ def _head(
             columns = code.at(v, INT16, (keys, _WIDTH * _WIDTH), (tile, tile_size))
             sums = _tile(code, code.at(weights, INT16, (keys, _WIDTH)), _KEYS, columns)
             for (row, half), total in sums.items():
-                place = (block, _ROWS * _WIDTH), (row, _WIDTH), (tile, _COLUMNS), (half, LANES)
-                address = code.at(out, FLOAT, *place)
+                own_row = code.at(out, FLOAT, (block, _ROWS * _WIDTH), (row, _WIDTH))
+                address = code.at(own_row, FLOAT, (tile, _COLUMNS), (half, LANES))
                 earlier, more = code.read(address, FLOATS), code.sitofp(total, FLOATS)
                 code.write(address, code.multiply_add(more, code.broadcast(shares[row]), earlier))
 
