@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from apache_beam.metrics import Metrics
 from apache_beam.ml.inference.autoscaling_metrics import (
     AutoscalingMetricConfig,
@@ -21,13 +22,14 @@ from beam_whisper._core.errors import UsageError
 from beam_whisper._core.load import Load
 from beam_whisper._core.progress import Progress
 from beam_whisper._core.settings import Settings
+from beam_whisper._core.units import SAMPLE_RATE
 from beam_whisper._core.work import Work
 from beam_whisper._server import external, flags
 from beam_whisper._server.config import ServerConfig
 from beam_whisper._transcriber import elements, worker
 from beam_whisper._transcriber.elements import Recording
 from beam_whisper._transcriber.transcriber import Transcriber
-from beam_whisper.transcript import Failure, Transcript
+from beam_whisper.transcript import Audio, Failure, Transcript
 
 __all__ = ["VLLMWhisperModelHandler"]
 
@@ -121,8 +123,12 @@ class VLLMWhisperModelHandler(ModelHandler[Recording, PredictionResult, Transcri
         self._is_for_a_stream = False
 
     def load_model(self) -> Transcriber:
-        """Starts nothing: Beam calls this even when there is no audio."""
-        return worker.transcriber(self._server)
+        """Starts no server: Beam calls this even when there is no audio."""
+        transcriber = worker.transcriber(self._server)
+        if self._is_for_a_stream:  # or the first arrival would wait for the speech detector
+            hiss = np.random.default_rng(0).normal(scale=0.01, size=SAMPLE_RATE)
+            _patiently(transcriber, [Work(Audio(samples=hiss))], Settings())
+        return transcriber
 
     def run_inference(
         self,

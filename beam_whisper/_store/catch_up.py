@@ -180,7 +180,7 @@ def _catch_up(output: Output, run: RunSettings | None, news: News) -> dict[str, 
         begin(output)
         shards.mark_pending(output, [""], "-whole")  # which stays if this is cut off
         _mark(output, enforced)
-    scope = compact.scope(output, news.totals.days, run)
+    scope = compact.scope(output, {output.day_of(stem) for stem, _ in news.outcomes}, run)
     compacted = [compact.compact(output, scope, *shard) for shard in _shards(output, scope, news)]
     failures = _failures(output, news)
     totals = news.totals.with_failures(failures)

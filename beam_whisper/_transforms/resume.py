@@ -201,8 +201,8 @@ class _PlanArrival(beam.DoFn):
                 found = [item for item in items if isinstance(item, Move)]
                 items = [item for item in items if not isinstance(item, Move)]
                 items += moves.apply(found, replace(output, run=Run()))  # a journal of its own
-        found = [(item.work.stem, item) for item in items if isinstance(item, Candidate)]
-        planned, skipped = _in_memory(found, _plan, run, output)
+        by_id = [(item.work.stem, item) for item in items if isinstance(item, Candidate)]
+        planned, skipped = _in_memory(by_id, _plan, run, output)
         skipped += (item for item in items if not isinstance(item, Candidate))
         return [*planned, *(TaggedOutput("skipped", item) for item in skipped)]
 
