@@ -1,13 +1,14 @@
 """Speakers: how many are found, the names they get, CPU time beside sherpa-onnx, and memory.
 
     python -m benchmarks.speakers [--tuning] [--cache DIR] [--peer_model FILE.onnx]
-    python -m benchmarks.speakers --hours 1 10
+    python -m benchmarks.speakers --hours 1 10    # CPU time and memory
 
 Word times come from the references, so no server is needed.
 """
 
 import argparse
 import collections
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -18,17 +19,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
+import psutil
 from scipy import optimize
 
 from beam_whisper import Word
 from beam_whisper._core.speakers import Count
 from beam_whisper._core.units import SAMPLE_RATE
 from beam_whisper._diarizer import attribution, diarization
-from beam_whisper._diarizer.analyser import Analyser
 from beam_whisper._diarizer.diarization import Diarization
+from beam_whisper._diarizer.local import LocalAnalyser
 from beam_whisper._diarizer.people import People, Sample
-from beam_whisper._diarizer.pieces import BLOCK_STEPS, STEP, Pieces
+from beam_whisper._diarizer.pieces import BLOCK_STEPS, OVERHANG, STEP, Pieces
 from benchmarks import corpus, speakers_corpus, speakers_peer
 from benchmarks.speakers_corpus import Conversation
 
@@ -58,13 +59,18 @@ def main() -> None:
     parser.add_argument("--peer_model", type=Path, help="a 3D-Speaker encoder for sherpa-onnx")
     parser.add_argument("--hours", type=float, nargs="+")
     arguments = parser.parse_args()
+    if arguments.hours:
+        return _cost(arguments.speaker_model, sorted(arguments.hours))
+    # Here rather than in a child, so that its CPU time counts beside the peer's.
+    import torch
+
+    from beam_whisper._diarizer.analyser import Analyser
+
     torch.set_num_threads(1)
     analyse: Analyse = Analyser("cpu", arguments.speaker_model).analyse
     if arguments.cache:
         analyse = functools.partial(_cached, analyse, arguments.cache)
     half = int(not arguments.tuning)
-    if arguments.hours:
-        return _memory(analyse, sorted(arguments.hours))
     real = [c for c in speakers_corpus.real() if (c.name in _REAL_FOR_TUNING) == arguments.tuning]
     if arguments.peer_model:
         return _compare(real, analyse, arguments.peer_model)
@@ -168,20 +174,37 @@ def _compare(talks: Sequence[Conversation], analyse: Analyse, model: Path) -> No
         print(f"{name:22}{wrong / total:.1%} of words wrong, {cost:.0f} CPU-s an hour")
 
 
-def _memory(analyse: Analyse, hours: Sequence[float]) -> None:
-    """A talk is repeated, and the models, which hold one block at a time, see each only once."""
+def _cost(model: str | None, hours: Sequence[float]) -> None:
+    """Six minutes of talk are repeated. The models keep nothing between blocks, and hear each once.
+
+    They run in their own process, as in a worker, so that their peak hides no growth in this one.
+    """
     talk = corpus.load(corpus.DATA / "talk" / "clinic-CAR0004.mp3")
     parts = np.split(np.resize(talk, 3 * BLOCK_STEPS * STEP)[:, None], 3 * BLOCK_STEPS)
-    analyse = functools.cache(analyse)
-    for length in hours:
-        steps = round(length * 3600 * SAMPLE_RATE / STEP)
-        samples = itertools.islice(itertools.cycle(parts), steps)
-        words = [Word(at, at + 0.3, "word") for at in np.arange(0, length * 3600, 0.4).tolist()]
-        speech = {0: np.array([(word.start, word.end) for word in words])}
-        found = diarization.diarize(diarization.analysed(samples, speech, analyse), Count())
-        speakers = set(attribution.speakers_of(words, 0, found))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"{length:g} h: {len(speakers)} speakers, at most {peak:.0f} MiB so far")
+    heard = []  # hours
+
+    @functools.cache
+    def analyse(pcm: bytes) -> Pieces:
+        heard.append((len(pcm) // 2 - 2 * STEP - OVERHANG) / SAMPLE_RATE / 3600)
+        return analyser.analyse(pcm)
+
+    with contextlib.closing(LocalAnalyser(model)) as analyser:
+        analyser.analyse(bytes(2 * (3 * STEP + OVERHANG)))  # loads the models
+        [child] = psutil.Process().children()
+        loading = sum(child.cpu_times()[:2])
+        for length in hours:
+            start, steps = time.process_time(), round(length * 3600 * SAMPLE_RATE / STEP)
+            samples = itertools.islice(itertools.cycle(parts), steps)
+            words = [Word(at, at + 0.3, "word") for at in np.arange(0, length * 3600, 0.4).tolist()]
+            speech = {0: np.array([(word.start, word.end) for word in words])}
+            found = diarization.diarize(diarization.analysed(samples, speech, analyse), Count())
+            speakers = len(set(attribution.speakers_of(words, 0, found)))
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            cost = (time.process_time() - start) / length
+            print(f"{length:g} h: {speakers} speakers, {peak:.0f} MiB, {cost:.1f} CPU-s an hour")
+        listening = sum(child.cpu_times()[:2]) - loading
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"The models: {peak:.0f} MiB, {listening / sum(heard):.0f} CPU-s an hour")
 
 
 if __name__ == "__main__":

@@ -135,15 +135,6 @@ def _conversation(
     return Conversation(name, telephone(track) if condition == "telephone" else track, words, who)
 
 
-def some_speech(reader: str, random: np.random.Generator, size: int) -> np.ndarray:
-    clips = _clips(reader)[1]
-    spoken = (clips[at] for at in random.permutation(len(clips))[:6])
-    parts = [
-        each[slice(*(times.flat[[0, -1]] * SAMPLE_RATE).astype(int))] for each, times in spoken
-    ]
-    return np.resize(np.concatenate(parts), size)
-
-
 def heard_elsewhere(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """In a random room, through a random microphone and line."""
     if random.random() < 0.6:

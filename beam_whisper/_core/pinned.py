@@ -1,42 +1,56 @@
 """A file or folder as a setting names it: PATH#HASH. Records hold that, never its content."""
 
+import functools
 import hashlib
 import json
 import os
 import re
+from collections.abc import Callable
 
 from beam_whisper._core import storage
 from beam_whisper._core.errors import UsageError
 
+Content = Callable[[str], bytes]  # from a path, what is hashed
 _PINNED = re.compile(r"(.+)#([0-9a-f]{16})", re.DOTALL)
 
 
-def pin(value: object) -> str | None:
-    if not isinstance(value, str | os.PathLike):
-        raise UsageError(f"must be the path of a file, not {value!r}.")
-    name = os.fsdecode(value)
-    if not name or _PINNED.fullmatch(name):
-        return name or None
-    path = storage.absolute(name)
-    return f"{path}#{_hash(_content(path))}"
+def file(path: str) -> bytes:
+    if (content := storage.read(path)) is None:
+        raise UsageError(f"There is no file {path}.")
+    return content
 
 
-def pin_folder(value: object) -> str | None:
+def listing(folder: str) -> bytes:
+    """A JSON object with the fingerprint of each file below it, but for hidden ones."""
+    prefix = storage.join(folder, "")
+    found = {
+        name: storage.fingerprint(entry)
+        for entry in storage.walk(prefix)
+        if "/." not in "/" + (name := entry.path.removeprefix(prefix))
+    }
+    if not found:
+        raise UsageError(f"{folder} is not a folder with files in it.")
+    return json.dumps(found, sort_keys=True).encode()
+
+
+def pin(value: object, content: Content = file) -> str | None:
     if not isinstance(value, str | os.PathLike):
-        raise UsageError(f"must be the path of a folder, not {value!r}.")
+        raise UsageError(f"must be a path, not {value!r}.")
     name = os.fsdecode(value)
     if not name or _PINNED.fullmatch(name):
         return name or None
     path = storage.location(name)
-    return f"{path}#{_hash_of_files(_files(path))}"
+    return f"{path}#{_hash(_read(path, content))}"
 
 
-def files_in(pinned: str) -> list[str]:
-    """Their paths below the folder."""
-    files = _files(path_of(pinned))
-    if _hash_of_files(files) != hash_of(pinned):
+pin_folder = functools.partial(pin, content=listing)
+
+
+def read(pinned: str, content: Content = file) -> bytes:
+    found = _read(path_of(pinned), content)
+    if _hash(found) != hash_of(pinned):
         raise UsageError(f"{path_of(pinned)} was changed during the run. Run again.")
-    return list(files)
+    return found
 
 
 def path_of(pinned: str) -> str:
@@ -47,41 +61,11 @@ def hash_of(pinned: str | None) -> str:
     return (pinned or "").rpartition("#")[2]
 
 
-def read(pinned: str) -> bytes:
-    content = _content(path_of(pinned))
-    if _hash(content) != hash_of(pinned):
-        raise UsageError(f"{path_of(pinned)} was changed during the run. Run again.")
-    return content
-
-
-def _content(path: str) -> bytes:
+def _read(path: str, content: Content) -> bytes:
     try:
-        content = storage.read(path)
+        return content(path)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from error
-    if content is None:
-        raise UsageError(f"There is no file {path}.")
-    return content
-
-
-def _files(folder: str) -> dict[str, str]:
-    """The fingerprint of each, but for hidden ones."""
-    prefix = storage.join(folder, "")
-    try:
-        found = {
-            name: storage.fingerprint(entry)
-            for entry in storage.walk(prefix)
-            if "/." not in "/" + (name := entry.path.removeprefix(prefix))
-        }
-    except OSError as error:
-        raise UsageError(f"Cannot read {folder}: {error}.") from error
-    if not found:
-        raise UsageError(f"{folder} is not a folder with files in it.")
-    return dict(sorted(found.items()))
-
-
-def _hash_of_files(files: dict[str, str]) -> str:
-    return _hash(json.dumps(files).encode())
 
 
 def _hash(content: bytes) -> str:

@@ -11,6 +11,7 @@ import torch
 from beam_whisper._core.errors import JobError
 from beam_whisper._core.units import SAMPLE_RATE
 from beam_whisper._diarizer import spectra, weights
+from beam_whisper._diarizer.janet import JaNet
 from beam_whisper._diarizer.pieces import FRAME, OVERHANG, STEP, VOICES, Pieces
 from beam_whisper._diarizer.resemblyzer import Resemblyzer
 from beam_whisper._diarizer.segmentation import Segmentation
@@ -28,9 +29,9 @@ class Analyser:
         self._device = device
         try:
             self._segmentation = Segmentation(files.segmentation, device)
-            self._encoder = _encoder(files.encoder, device)
+            self._encoders = [_encoder(file, device) for file in files.encoders]
         except Exception as error:  # each library has errors of its own
-            names = " and ".join(map(str, files))
+            names = ", ".join(map(str, [files.segmentation, *files.encoders]))
             raise JobError(f"The speaker models {names} cannot be loaded: {error}") from error
 
     def analyse(self, pcm: bytes) -> Pieces:
@@ -39,7 +40,7 @@ class Analyser:
 
     @torch.inference_mode()
     def analyse_all(self, blocks: Sequence[bytes]) -> list[Pieces]:
-        """Both networks are recurrent, so a GPU does many blocks in about the time of one."""
+        """The slow networks are recurrent, so a GPU does many blocks in about the time of one."""
         joined = np.frombuffer(bytearray().join(blocks), np.int16)
         samples = torch.from_numpy(joined).to(self._device) / 32768
         sizes = [len(block) // 2 for block in blocks]
@@ -51,7 +52,7 @@ class Analyser:
         placed = np.concatenate([own + start for own, start in zip(spans, starts, strict=True)])
         # With no speech, one stand-in piece gives the empty arrays their widths.
         batches = torch.tensor(placed if len(placed) else [[0, 1]], device=self._device)
-        described = [self._describe(samples, batch) for batch in batches.split(_BATCH)]
+        described = [self.describe(samples, batch) for batch in batches.split(_BATCH)]
         ends = np.cumsum(list(map(len, found)))
         embeddings, cepstra = (
             np.split(torch.cat(parts).half().cpu().numpy(), ends)
@@ -62,25 +63,33 @@ class Analyser:
             for at, own in enumerate(found)
         ]
 
-    def _describe(
+    def describe(
         self, samples: torch.Tensor, spans: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The embeddings and cepstra of spans, each repeated to a piece's full length."""
         starts, ends = spans[:, :1], spans[:, 1:]
         repeated = samples[starts + torch.arange(_PIECE, device=self._device) % (ends - starts)]
         repeated *= _LEVEL / repeated.square().mean(1, keepdim=True).sqrt().clamp(min=1e-6)
-        return torch.nn.functional.normalize(self._encoder(repeated)), spectra.cepstra(repeated)
+        embeddings = [torch.nn.functional.normalize(each(repeated)) for each in self._encoders]
+        return torch.cat(embeddings, 1), spectra.cepstra(repeated)
 
 
 def _encoder(file: Path, device: str) -> Callable[[torch.Tensor], torch.Tensor]:
-    if file.suffix != ".onnx":
+    if file.name == weights.RESEMBLYZER_FILE:
         return Resemblyzer(file, device)
-    from beam_whisper._diarizer.onnx_encoder import OnnxEncoder  # the default has no use for it
+    if file.name == weights.JANET_FILE:
+        return JaNet(file, device)
+    from beam_whisper._diarizer.onnx_encoder import OnnxEncoder  # only this needs onnxruntime
 
     return OnnxEncoder(file)
 
 
 def _solos(activity: np.ndarray) -> Iterator[tuple[int, int, int, int]]:
-    """The frames at which each piece starts and ends, and its two tracks."""
+    """The frames at which each piece starts and ends, and its two tracks.
+
+    Two chunks cover each step. A piece is a run of frames in which they hear one voice between
+    them, and neither hears it change.
+    """
     half = STEP // FRAME
     for step, (earlier, later) in enumerate(itertools.pairwise(activity)):
         both = np.stack([earlier[half:], later[:half]])

@@ -12,19 +12,20 @@ from beam_whisper.transcript import Word
 # What a change of speaker costs, in seconds of speech that say otherwise.
 _WITHIN_CLAUSE, _AFTER_CLAUSE, _AFTER_SENTENCE = 0.7, 0.3, 0.02
 _HALVING_PAUSE_SECONDS = 0.5
-_REACH_SECONDS = 1.0
+_REACH_SECONDS = 1.0  # a piece that is further from a word says nothing of it
 _NEARNESS = 0.03  # what a piece counts for if it only borders on a word
 
 
 def speakers_of(words: Sequence[Word], channel: int, found: Diarization) -> list[int]:
-    """The cheapest path through one channel's words."""
+    """A speaker for each of one channel's words, by Viterbi's algorithm."""
     own = Diarization(*(array[found.channels == channel] for array in found))
     if not len(own.spans):
-        return [-1 - channel] * len(words)  # whoever it is speaks on no other channel
+        return [-1 - channel] * len(words)  # a number that no other channel has
     speakers, columns = np.unique(own.speakers, return_inverse=True)
     starts, ends = np.ascontiguousarray(own.spans.T)
     reached = np.maximum.accumulate(ends)
     scores = np.zeros(len(speakers))
+    # For each word: whose best path comes from another speaker, and who that speaker is.
     changes = np.zeros((len(words), len(speakers)), bool)
     leaders = np.zeros(len(words), int)
     costs = [0.0, *itertools.starmap(_cost_of_change, itertools.pairwise(words))]

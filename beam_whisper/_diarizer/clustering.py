@@ -9,17 +9,18 @@ from beam_whisper._core.speakers import Count
 from beam_whisper._diarizer import prints
 from beam_whisper._diarizer.pieces import Pieces
 from beam_whisper._diarizer.prints import Prints
-from beam_whisper._diarizer.voices import CERTAIN, Voices
+from beam_whisper._diarizer.voices import Voices
 
-Differ = Callable[[Prints], np.ndarray]  # which pairs of voices are known to be two people
+# From shares, more log-odds that each two speakers are different people.
+Evidence = Callable[[np.ndarray], np.ndarray]
 _PIECES_FOR_A_GROUP = 4
-_FEWEST_GROUPS, _MOST_GROUPS = 5, 32
+_FEWEST_GROUPS, _MOST_GROUPS = 7, 32
 _TELLING_WEIGHT = 0.35
-_GROUP_WEIGHT, _GROUP_DISTANCE = 1.5, 0.35  # a lighter group joins one that is nearer
-_MIN_WEIGHT = 1  # of a speaker: one full piece
+_GROUP_WEIGHT, _GROUP_COSINE = 1, 0.4  # a lighter group joins one that is at least so alike
+_MIN_WEIGHT = 0.6  # of a speaker: about a second of speech
 
 
-def cluster(pieces: Pieces, count: Count, differ: Differ | None = None) -> np.ndarray:
+def cluster(pieces: Pieces, count: Count, evidence: Evidence | None = None) -> np.ndarray:
     """How likely each piece is to be each speaker's."""
     if len(pieces.spans) < 2:
         return np.ones((len(pieces.spans), 1))
@@ -33,9 +34,7 @@ def cluster(pieces: Pieces, count: Count, differ: Differ | None = None) -> np.nd
         if (slight := _too_slight(voices, refined)) is not None:
             shares = np.delete(refined, slight, 1)
             continue
-        separations = voices.separations(refined)
-        if differ:  # not as certain as channels are
-            separations += CERTAIN / 2 * differ(Prints.of(pieces, refined))
+        separations = voices.separations(refined) + (evidence(refined) if evidence else 0)
         if separations.min() > 0 and shares.shape[1] <= count.most:
             return refined
         kept, joined = np.unravel_index(separations.argmin(), separations.shape)
@@ -66,11 +65,11 @@ def _gathered(pieces: Pieces, shares: np.ndarray, least: int) -> np.ndarray:
     while shares.shape[1] > least:
         own = Prints.of(pieces, shares)
         channel = pieces.channels[shares.argmax(0)]
-        distances = own.distances(own) + np.diag([np.inf] * len(channel))
-        distances[(own.weights >= _GROUP_WEIGHT)[:, None] | (channel[:, None] != channel)] = np.inf
-        if distances.min() > _GROUP_DISTANCE:
+        cosines = own.cosines(own) - np.diag([np.inf] * len(channel))
+        cosines[(own.weights >= _GROUP_WEIGHT)[:, None] | (channel[:, None] != channel)] = -np.inf
+        if cosines.max() < _GROUP_COSINE:
             break
-        joined, kept = np.unravel_index(distances.argmin(), distances.shape)
+        joined, kept = np.unravel_index(cosines.argmax(), cosines.shape)
         shares[:, kept] += shares[:, joined]
         shares = np.delete(shares, joined, 1)
     return shares

@@ -19,14 +19,17 @@ _MIN_SECONDS = 3  # of speech, in all of a person's samples
 _SECOND_VOICE_SECONDS, _SECOND_VOICE_SHARE = 2, 0.15
 _TELEPHONE = signal.butter(6, (300, 3400), "bandpass", fs=SAMPLE_RATE, output="sos")
 _HIGH_HERTZ, _MIN_HIGH_SHARE = 4600, 2e-5  # of the power, in audio that was never at 8 kHz
-# How far a voice may be from a print. All voices are more alike over the telephone.
-_WIDE_LIMIT, _NARROW_LIMIT = 0.2, 0.14
-_ALLOWANCE, _MAX_NOISE = 0.5, 0.5  # what `Prints.noise` adds to a limit, as a share of it
-# These count in limits.
+# How far a voice may be from a print, as 1 less their cosine. A room makes all voices more
+# alike, and a telephone even more.
+_WIDE_LIMIT, _ROOM_LIMIT, _NARROW_LIMIT = 0.3, 0.28, 0.17
+_MAX_NOISE = 0.6  # that is allowed for. More would let a few words match anyone
+# These are multiples of a limit.
 _LEAD = 0.15  # over the next nearest person
-_STRANGER = 1.2  # from here on, a voice is taken for another's
-_MISFILED = 1.25  # between two samples under one name
-_MIN_WEIGHT = 2  # full pieces that it takes to say either
+_STRANGER = 1.3  # from here on, a voice is taken for another's
+_MISFILED = 1.6  # between two samples under one name
+# The full pieces that it takes to say either.
+_STRANGER_WEIGHT, _MISFILED_WEIGHT = 1, 2
+_ECHO_SAMPLES, _DIRECT_GAIN = SAMPLE_RATE // 2, 1.4  # a few steps from the microphone
 
 
 class Sample(NamedTuple):
@@ -34,6 +37,7 @@ class Sample(NamedTuple):
 
     label: str  # for messages
     pieces: Pieces
+    in_a_room: Pieces
     by_telephone: Pieces
     is_narrow: bool
 
@@ -50,10 +54,11 @@ class Sample(NamedTuple):
             raise UsageError(f"The voice sample {label} is silent, or has no speech in it.")
         pieces = Pieces.joined(blocks)
         if not prints.can_be_made(pieces):
-            raise UsageError("--voices needs Resemblyzer's encoder, not this --speaker_model.")
+            raise UsageError("--voices needs both default encoders, not this --speaker_model.")
         _check_one_voice(label, pieces)
-        filtered = pieces_of(signal.sosfilt(_TELEPHONE, samples)) or blocks
-        return cls(label, pieces, Pieces.joined(filtered), _is_narrow(samples))
+        copies = (_in_a_room(samples), signal.sosfilt(_TELEPHONE, samples))
+        in_a_room, by_telephone = (Pieces.joined(pieces_of(each) or blocks) for each in copies)
+        return cls(label, pieces, in_a_room, by_telephone, _is_narrow(samples))
 
 
 class People:
@@ -66,16 +71,17 @@ class People:
             _check_person(name, own)
             groups = (
                 (_WIDE_LIMIT, [each.pieces for each in own if not each.is_narrow]),
+                (_ROOM_LIMIT, [each.in_a_room for each in own if not each.is_narrow]),
                 (_NARROW_LIMIT, [each.pieces for each in own if each.is_narrow]),
                 (_NARROW_LIMIT, [each.by_telephone for each in own]),
             )
             known += [(Prints.of(Pieces.joined(g)), limit, number) for limit, g in groups if g]
         each_prints, self._limits, owners = zip(*known, strict=True)
         self._prints = Prints(*map(np.concatenate, zip(*each_prints, strict=True)))
-        self._firsts = np.searchsorted(owners, range(len(samples)))
+        self._firsts = np.searchsorted(owners, range(len(samples)))  # each person's first print
 
     def comparable(self, pcm: bytes) -> bytes:
-        """Someone who is known by telephone alone can only be found through its band."""
+        """The audio, cut to a telephone's band if someone has only telephone samples."""
         samples = np.frombuffer(pcm, np.int16)
         if not self._needs_band or _is_narrow(samples):
             return pcm
@@ -91,23 +97,30 @@ class People:
         who = _nearest(distances)
         is_another = (distances[:, who] > _STRANGER) | (who != NOBODY)[:, None]
         is_another &= (who[:, None] != who) & (who != NOBODY)
-        is_telling = voices.weights >= _MIN_WEIGHT
+        is_telling = voices.weights >= _STRANGER_WEIGHT
         return (is_another | is_another.T) & is_telling & is_telling[:, None]
 
     def _distances(self, voices: Prints) -> np.ndarray:
-        """From each voice to each person's nearest print, in limits."""
-        found = _in_limits(voices, self._prints, np.array(self._limits))
+        """From each voice to each person's nearest print, as a multiple of its limit."""
+        found = _distances(voices, self._prints) / self._limits
         return np.minimum.reduceat(found, self._firsts, axis=1)
 
 
-def _in_limits(voices: Prints, others: Prints, limits: np.ndarray | float) -> np.ndarray:
-    allowance = 1 + _ALLOWANCE * voices.noise(others).clip(max=_MAX_NOISE)
-    return voices.distances(others) / (limits * allowance)
+def _distances(voices: Prints, others: Prints) -> np.ndarray:
+    """Noise shrinks a cosine, so it is scaled up to what prints of long speech would give."""
+    own, theirs = (1 + each.noise.clip(max=_MAX_NOISE) for each in (voices, others))
+    return 1 - voices.cosines(others) * np.sqrt(np.outer(own, theirs))
 
 
 def _nearest(distances: np.ndarray) -> np.ndarray:
     first, second = np.sort(np.pad(distances, ((0, 0), (0, 1)), constant_values=np.inf)).T[:2]
     return np.where((first < 1) & (second - first > _LEAD), distances.argmin(1), NOBODY)
+
+
+def _in_a_room(samples: np.ndarray) -> np.ndarray:
+    echo = np.random.default_rng(0).normal(size=_ECHO_SAMPLES) * np.logspace(0, -3, _ECHO_SAMPLES)
+    response = np.r_[_DIRECT_GAIN, echo / np.linalg.norm(echo)]
+    return signal.fftconvolve(samples, response)[: len(samples)]
 
 
 def _is_narrow(samples: np.ndarray) -> bool:
@@ -132,9 +145,10 @@ def _check_person(name: str, own: Sequence[Sample]) -> None:
             f"speaks for {seconds:.1f} s. Give at least {_MIN_SECONDS} s of speech, or better 20."
         )
     voices = [(each, Prints.of(each.pieces)) for each in own]
-    telling = [(each, voice) for each, voice in voices if voice.weights[0] >= _MIN_WEIGHT]
+    telling = [(each, voice) for each, voice in voices if voice.weights[0] >= _MISFILED_WEIGHT]
     for (one, voice), (other, others) in itertools.combinations(telling, 2):
-        if one.is_narrow == other.is_narrow and _in_limits(voice, others, _WIDE_LIMIT) > _MISFILED:
+        is_far = _distances(voice, others) > _MISFILED * _WIDE_LIMIT
+        if is_far and one.is_narrow == other.is_narrow:
             raise UsageError(
                 f"The voice samples {one.label} and {other.label} sound like two people. "
                 "Give each person a name of their own."

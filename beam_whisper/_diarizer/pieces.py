@@ -21,7 +21,7 @@ class Pieces(NamedTuple):
     """Each array has a row for each piece."""
 
     spans: np.ndarray  # its start and end, in seconds
-    tracks: np.ndarray  # a number for its voice in each of its two chunks
+    tracks: np.ndarray  # one in each of its two chunks. A track is one voice within one chunk
     embeddings: np.ndarray
     cepstra: np.ndarray  # the shape of its mean spectrum
 

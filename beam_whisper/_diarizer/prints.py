@@ -1,6 +1,6 @@
-"""Voice prints: the mean of a speaker's embeddings, with rooms and microphones discounted.
+"""Voice prints: the mean of a speaker's embeddings, split into the voice and its surroundings.
 
-The discount and every distance in use are those of Resemblyzer's encoder.
+They exist only for the default encoders, for which `benchmarks.speakers_whitening` fits the split.
 """
 
 import functools
@@ -11,41 +11,43 @@ import numpy as np
 
 from beam_whisper._diarizer.pieces import Pieces
 
-# Shrinks the directions in which one voice varies. `benchmarks.speakers_whitening` makes it.
+# A projection of embeddings, then as the last row their mean, already projected.
 WHITENING = Path(__file__).parents[1] / "_data" / "voice_whitening.npy"
-_PLAIN_SHARE = 5 / 12
+VOICE_COLUMNS = 160  # of the projection. The others are for the surroundings
+_RESEMBLYZER_COLUMNS = 256
 
 
 class Prints(NamedTuple):
     """Each array has a row for each speaker."""
 
-    plain: np.ndarray
-    centred: np.ndarray  # on the mean voice
+    voices: np.ndarray  # of length 1
+    surroundings: np.ndarray  # what the room, the microphone and the line add
     weights: np.ndarray  # how many full pieces it is made of
 
     @classmethod
     def of(cls, pieces: Pieces, shares: np.ndarray | None = None) -> "Prints":
         """Without `shares`, all pieces are one speaker's."""
-        matrix, mean = _whitening()
+        projection, mean = _whitening()
+        voices, surroundings = np.hsplit(pieces.embeddings @ projection - mean, [VOICE_COLUMNS])
         mass = pieces.weights[:, None] * (1 if shares is None else shares) + 1e-9
-        points = pieces.embeddings @ matrix
-        plain, centred = (_unit(mass.T @ _unit(each)) for each in (points, points - mean @ matrix))
-        return cls(plain, centred, mass.sum(0))
+        weights = mass.sum(0)
+        return cls(
+            _unit(mass.T @ _unit(voices)), (mass / weights).T @ surroundings, weights=weights
+        )
 
-    def distances(self, others: "Prints") -> np.ndarray:
-        """A blend. Plain ones shrink over a telephone, and centred ones for any unusual sound."""
-        plain = (1 - self.plain @ others.plain.T).clip(1e-3)
-        centred = (1 - self.centred @ others.centred.T).clip(1e-3)
-        return plain**_PLAIN_SHARE * centred ** (1 - _PLAIN_SHARE)
+    @property
+    def noise(self) -> np.ndarray:
+        """The variance that is left in a print for having few pieces, over that of the voice."""
+        return 1 / (self.weights + 0.5)
 
-    def noise(self, others: "Prints") -> np.ndarray:
-        """Two prints of one voice lie apart in proportion to this, by chance alone."""
-        return 1 / (self.weights[:, None] + 0.5) + 1 / (others.weights + 0.5)
+    def cosines(self, others: "Prints") -> np.ndarray:
+        return self.voices @ others.voices.T
 
 
 def can_be_made(pieces: Pieces) -> bool:
-    """Resemblyzer's embeddings are known by their width, and by having no negative value."""
-    return pieces.embeddings.shape[1] == len(_whitening()[1]) and not (pieces.embeddings < 0).any()
+    """The default embeddings are known by their width, and Resemblyzer's part is never negative."""
+    is_as_wide = pieces.embeddings.shape[1] == len(_whitening()[0])
+    return is_as_wide and not (pieces.embeddings[:, :_RESEMBLYZER_COLUMNS] < 0).any()
 
 
 @functools.cache

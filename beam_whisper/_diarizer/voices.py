@@ -9,19 +9,18 @@ from scipy import ndimage, sparse, special
 from beam_whisper._diarizer import prints
 from beam_whisper._diarizer.pieces import VOICES, Pieces
 
-_CEPSTRUM_SHARE = 0.3  # of the distance between two pieces. The embedding has the rest
+CERTAIN = 1000  # log-odds
+_CEPSTRUM_SHARE = 0.2  # of the distance between two pieces. The embedding has the rest
 _CHANNEL_DISTANCE = 10
 _PRECISION = 70  # of a full piece's position, along any one direction
-_TRUST_IN_TRACKS = 0.6
-_MAX_DOUBT = 0.3  # the most that a speaker is let off for having few pieces to be known by
+_TRUST_IN_TRACKS = 0.6  # how often two pieces of one track are taken to have one speaker
+_MAX_DOUBT = 0.6  # the most that is taken off the distance to a speaker with few pieces
 _ROUNDS = 2
 _EMPTY_WEIGHT = 0.05  # keeps a speaker with no other piece from a division by zero
-_PRIOR_PIECES, _PRIOR_SPREAD = 2, 0.035  # or a few odd pieces would pass for a speaker
-_PRIOR_SECONDS, _PRIOR_CONTRAST = 1, 0.4
-_CONTRAST_WEIGHT = 1.4
-_APART = 2.4  # of sensitivity and contrast together, where there are no prints to go by
 _SLIGHT_SHARE = 0.04  # of the speech. A speaker with less must differ by more
-CERTAIN = 1000
+# For encoders that have no prints. The priors keep a few odd pieces from passing for a speaker.
+_PRIOR_PIECES, _PRIOR_SPREAD = 2, 0.035
+_PRIOR_SECONDS, _PRIOR_CONTRAST = 1, 0.4
 
 
 class Voices:
@@ -48,10 +47,10 @@ class Voices:
         return sums[:, :-1] / sums[:, -1:]
 
     def refined(self, shares: np.ndarray) -> np.ndarray:
-        """Each piece goes to the nearest speaker, unless the rest of its tracks know better."""
+        """Each piece goes to the nearest speaker, unless the others in its tracks outvote it."""
         for _ in range(_ROUNDS):
             fit = self._fit(shares)
-            told = np.zeros((2, *fit.shape))  # by each of its tracks
+            told = np.zeros((2, *fit.shape))  # the votes of the other pieces in each of its tracks
             for _ in range(_ROUNDS):
                 votes = _doubted(fit + told[::-1])
                 totals = self._members[0] @ votes[0] + self._members[1] @ votes[1]
@@ -60,22 +59,35 @@ class Voices:
         return shares
 
     def separations(self, shares: np.ndarray) -> np.ndarray:
-        """How surely each two speakers are different people. Above 0, they are taken to be."""
+        """For each two speakers, the log-odds that they are different people."""
+        found = self._by_prints(shares) if self._has_prints else self._by_spread(shares)
         channel = (shares.T @ self.channels).argmax(1)
-        sensitivities, contrasts = self._sensitivities(shares), self._contrasts(shares)
-        found = sensitivities + _CONTRAST_WEIGHT * contrasts - _APART
-        if self._has_prints:
-            # Those two need many pieces, and take a change of room for another person. So they
-            # are let off when pieces are few, and the prints must differ too.
-            # The weights were fitted on the tuning half of `benchmarks.speakers`.
-            own = prints.Prints.of(self._pieces, shares)
-            doubts = np.sqrt(own.noise(own))
-            gaps = 6 * np.log(own.distances(own)) + 2 * contrasts - 6 * doubts + 10.45
-            # In a long recording, some odd moments of one voice are bound to sound alike.
-            slight = np.log(_SLIGHT_SHARE * own.weights.sum() / own.weights).clip(0)
-            gaps -= np.maximum.outer(slight, slight)
-            found = np.minimum(gaps, found + 3 * doubts - 1.45)
         return found + CERTAIN * (channel[:, None] != channel) + np.diag([np.inf] * len(found))
+
+    def _by_prints(self, shares: np.ndarray) -> np.ndarray:
+        """The numbers are from a logistic regression on the joins made in tuning recordings."""
+        own = prints.Prints.of(self._pieces, shares)
+        noise = own.noise[:, None] + own.noise
+        unlike = (0.7 - own.cosines(own)) / (1 + 2 * noise)
+        # People take turns, while a person who moves is in one place for a long time.
+        together, apart = self._seconds_together(shares)
+        alternating = together / (together + 6)
+        # The segmentation also takes a change of surroundings for a change of speaker.
+        moved = np.linalg.norm(own.surroundings[:, None] - own.surroundings, axis=-1)
+        told_apart = apart / (together + 3) * (0.5 - moved)
+        # Short pieces resemble each other, whoever speaks.
+        fullness = (shares * self.weights**2).sum(0) / own.weights
+        short = 1 - np.sqrt(np.outer(fullness, fullness))
+        # In a long recording, some odd moments of one voice are bound to sound alike.
+        slight = np.log(_SLIGHT_SHARE * own.weights.sum() / own.weights).clip(0)
+        evidence = 34 * unlike + 4 * alternating + 20 * told_apart + 6 * short
+        return evidence - 2 * np.maximum.outer(slight, slight) - 6.5
+
+    def _by_spread(self, shares: np.ndarray) -> np.ndarray:
+        """Goes by ratios within the recording, which mean the same with any encoder."""
+        together, apart = self._seconds_together(shares)
+        contrasts = (apart + _PRIOR_SECONDS * _PRIOR_CONTRAST) / (together + _PRIOR_SECONDS)
+        return 4 * (self._sensitivities(shares) + 1.4 * contrasts - 2.4)
 
     def _fit(self, shares: np.ndarray) -> np.ndarray:
         """Log-likelihoods. A piece is left out of each mean, or it would stay where it is."""
@@ -103,12 +115,12 @@ class Voices:
         spreads = np.sqrt(variances.clip(1e-9))
         return (centres + centres.T) / (spreads + spreads.T)
 
-    def _contrasts(self, shares: np.ndarray) -> np.ndarray:
-        """Of the time that two speakers share a chunk, how much the segmentation keeps apart."""
+    def _seconds_together(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How long each two speakers share a chunk, and how much of that in different tracks."""
         tracks = self._either @ (shares * self._seconds)
         chunks = tracks.reshape(-1, VOICES, tracks.shape[1]).sum(1)
-        alike, both = (np.minimum(s[:, None], s[..., None]).sum(0) for s in (tracks, chunks))
-        return (both - alike + _PRIOR_SECONDS * _PRIOR_CONTRAST) / (both + _PRIOR_SECONDS)
+        alike, together = (np.minimum(s[:, None], s[..., None]).sum(0) for s in (tracks, chunks))
+        return together, together - alike
 
 
 def _points(pieces: Pieces, weights: np.ndarray) -> np.ndarray:
@@ -128,5 +140,6 @@ def _points(pieces: Pieces, weights: np.ndarray) -> np.ndarray:
 
 
 def _doubted(scores: np.ndarray) -> np.ndarray:
+    """Log-likelihoods as a vote, which allows that the track has two speakers."""
     evenly = (1 - _TRUST_IN_TRACKS) / scores.shape[-1]
     return np.log(_TRUST_IN_TRACKS * special.softmax(scores, -1) + evenly)

@@ -1,4 +1,4 @@
-"""Finds the two models. As a program, it downloads the default ones and prints where they are."""
+"""Finds the models. As a program, it downloads the default ones and prints where they are."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,23 +15,29 @@ _RESEMBLYZER = (
     "resemblyzer/pretrained.pt",
     "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e",
 )
+_JANET = (
+    "jadia==0.1.1",
+    "jadia/assets/lite_v2.pt",
+    "8576fe77c7c44e29957cebce386498912703373d3e752f887aa794aaef9e7ea9",
+)
+RESEMBLYZER_FILE, JANET_FILE = "pretrained.pt", "lite_v2.pt"
 _OWN_SEGMENTATION = "segmentation.onnx"
-_USUAL_NAMES = ("model.onnx", "pretrained.pt")
+_USUAL_NAMES = ("model.onnx", RESEMBLYZER_FILE)
 
 
 class Files(NamedTuple):
     segmentation: Path
-    encoder: Path
+    encoders: list[Path]  # their embeddings are put side by side
 
 
 def files(model: str | None) -> Files:
     """`model` is the setting `speaker_model`. Raises `JobError`."""
     try:
         if model is None:
-            return Files(_segmentation(), wheels.file(*_RESEMBLYZER))
+            return Files(_segmentation(), [wheels.file(*_RESEMBLYZER), wheels.file(*_JANET)])
         folder = _folder(model)
-        encoder, own = _encoder_in(folder, model), folder / _OWN_SEGMENTATION
-        return Files(own if own.exists() else _segmentation(), encoder)
+        encoders, own = _encoders_in(folder, model), folder / _OWN_SEGMENTATION
+        return Files(own if own.exists() else _segmentation(), encoders)
     except (OSError, ValueError) as error:  # the hub's client has a ValueError for a bad name
         wanted = f"The speaker model {model}" if model else "The models that tell voices apart"
         raise JobError(f"{wanted} could not be downloaded: {error}") from error
@@ -51,18 +57,20 @@ def _folder(model: str) -> Path:
     return hub.download(model, ["*.onnx"])
 
 
-def _encoder_in(folder: Path, model: str) -> Path:
-    found = [*folder.rglob("*.onnx"), *folder.rglob("pretrained.pt")]
+def _encoders_in(folder: Path, model: str) -> list[Path]:
+    found = [*folder.rglob("*.onnx"), *folder.rglob(RESEMBLYZER_FILE)]
     found = sorted(file for file in found if file.name != _OWN_SEGMENTATION)
     found = [file for file in found if file.name in _USUAL_NAMES] or found
     if len(found) != 1:
         holds = ", ".join(file.name for file in found) or "none"
         raise JobError(
             f"The speaker model {model} must hold one voice encoder, as an .onnx file or "
-            f"Resemblyzer's pretrained.pt. It holds {holds}."
+            f"Resemblyzer's {RESEMBLYZER_FILE}. It holds {holds}."
         )
-    return found[0]
+    janet = found[0].with_name(JANET_FILE)
+    return [*found, janet] if found[0].name == RESEMBLYZER_FILE and janet.exists() else found
 
 
 if __name__ == "__main__":
-    print(*files(None), sep="\n")
+    default = files(None)
+    print(default.segmentation, *default.encoders, sep="\n")

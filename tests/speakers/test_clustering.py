@@ -5,7 +5,7 @@ import pytest
 
 from beam_whisper import Segment, Word
 from beam_whisper._core.speakers import Count
-from beam_whisper._diarizer import diarization, pieces
+from beam_whisper._diarizer import diarization, pieces, prints
 from beam_whisper._diarizer.diarization import Diarization
 from beam_whisper._diarizer.pieces import Pieces
 from beam_whisper._stages.speakers import by_voice
@@ -58,6 +58,19 @@ def test_speakers_keep_their_numbers_through_a_long_recording(monkeypatch):
     casts = ([0, 1], [1, 2], [3], [0, 2])
     who = np.concatenate([taking_turns(cast, 120) for cast in casts])
     blocks = map(talk(who).only, np.split(np.arange(len(who)), 8))
+    assert in_order(diarization.diarize(blocks, Count()).speakers) == in_order(who)
+
+
+def test_alike_voices_that_were_told_apart_stay_apart_while_one_is_silent(monkeypatch):
+    monkeypatch.setattr(diarization, "_SECTION_PIECES", 120)
+    # Prints of the made-up voices, with so much in common that their cosine is about 0.6.
+    monkeypatch.setattr(
+        prints, "_whitening", lambda: (np.eye(64, 184), 8.8 * np.eye(64, 184).sum(0))
+    )
+    who = np.concatenate([taking_turns([0, 1], 120), [0] * 120])
+    both = talk(who)
+    both = both._replace(embeddings=both.embeddings + 10)
+    blocks = map(both.only, np.split(np.arange(len(who)), 2))
     assert in_order(diarization.diarize(blocks, Count()).speakers) == in_order(who)
 
 

@@ -2,22 +2,25 @@
 
 import contextlib
 import io
+import itertools
 import shutil
 
 import numpy as np
 import pytest
 import soundfile
+from scipy import signal
 
 from beam_whisper._audio.decoder_pool import Decoders
 from beam_whisper._core import storage
 from beam_whisper._core.errors import UsageError
 from beam_whisper._core.settings import parsed
 from beam_whisper._core.speakers import Count
-from beam_whisper._diarizer import diarization
+from beam_whisper._diarizer import diarization, weights
 from beam_whisper._diarizer.local import LocalAnalyser
+from beam_whisper._diarizer.people import Sample
 from beam_whisper._stages.speakers import samples
 from benchmarks import corpus, emulator
-from benchmarks.speakers_corpus import telephone
+from benchmarks.speakers_corpus import made, telephone
 from tests.helpers import RATE, SAMPLES, silence
 from tests.installed.user import AUDIO
 
@@ -27,6 +30,11 @@ AGENT, CUSTOMER = [(0, 4.1), (9.87, 14), (22.17, 25.7)], [(4.7, 9.27), (14.59, 2
 
 def cut(*turns):
     return np.concatenate([BANK[round(start * RATE) : round(end * RATE)] for start, end in turns])
+
+
+def in_a_room(audio):
+    echo = np.random.default_rng(5).normal(size=6000) * np.logspace(0, -3, 6000)
+    return signal.fftconvolve(audio, np.r_[1.5, np.zeros(80), echo / np.linalg.norm(echo)]) / 2
 
 
 def write(folder, files):
@@ -58,7 +66,12 @@ def heard(audio, analyse, people=None):
 
 @pytest.mark.parametrize(
     ("sample_line", "line"),
-    [(np.asarray, np.asarray), (np.asarray, telephone), (telephone, np.asarray)],
+    [
+        (np.asarray, np.asarray),
+        (np.asarray, telephone),
+        (np.asarray, in_a_room),
+        (telephone, np.asarray),
+    ],
 )
 def test_a_known_voice_is_named_and_a_stranger_is_not(known, analyse, tmp_path, sample_line, line):
     people = known(write(tmp_path, {"Ann.flac": sample_line(cut(*AGENT[:2]))}))
@@ -110,6 +123,25 @@ def test_a_sample_that_is_no_audio_stops_the_run_at_once(run, recordings, stand_
 def test_someone_who_moves_away_stays_one_speaker(analyse, data):
     audio = corpus.load(corpus.DATA / "reported" / "split-moved-a.opus")
     assert len(set(heard(audio, analyse).speakers)) == 1
+
+
+def test_readers_who_move_are_counted_rightly(analyse, data):
+    for talk in itertools.islice(made(0, "moved"), 2):
+        assert len(set(heard(talk.samples, analyse).speakers)) == len(set(talk.who))
+
+
+def test_a_folder_can_stand_in_for_the_default_encoders(tmp_path):
+    for file in weights.files(None).encoders:
+        shutil.copy(file, tmp_path)
+    assert [file.name for file in weights.files(str(tmp_path)).encoders] == [
+        "pretrained.pt",
+        "lite_v2.pt",
+    ]
+    (tmp_path / "lite_v2.pt").unlink()
+    with contextlib.closing(LocalAnalyser(str(tmp_path))) as alone:
+        assert len(set(heard(BANK, alone.analyse).speakers)) == 2
+        with pytest.raises(UsageError, match="needs both default encoders"):
+            Sample.of("Ann", cut(*AGENT), alone.analyse)
 
 
 def test_names_are_added_to_a_finished_output_and_follow_the_folder(run, stand_in, tmp_path):

@@ -21,8 +21,9 @@ def _apply(transcript: Transcript, context: Context) -> Transcript:
         people = by_voice.known_people(context)
         diarize = partial(by_voice.from_audio, context, is_apart, people)
         transcript = by_voice.numbered(transcript, count, diarize, people.names if people else ())
-        made = context.earlier_settings or context.settings
-        if made.timestamps == context.settings.timestamps == "window":
+        # Sentences were only needed to place the changes, unless the user asked for them.
+        first_run = context.earlier_settings or context.settings
+        if first_run.timestamps == context.settings.timestamps == "window":
             transcript = by_voice.as_turns(transcript)
     return transcript
 

@@ -8,7 +8,7 @@ from beam_whisper._stages.stage import Context
 from beam_whisper.transcript import Segment, Transcript, TranscriptWarning
 
 UNNAMED = "unnamed_channel"
-_GLIMPSE_SECONDS = 1.0
+_GLIMPSE_SECONDS = 1.0  # decoded to count the channels
 
 
 def named(transcript: Transcript, context: Context) -> Transcript:

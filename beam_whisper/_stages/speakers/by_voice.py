@@ -76,7 +76,8 @@ def numbered(
         return labels.setdefault(voice, f"S{len(labels) - len(names) + 1}")
 
     segments = tuple(replace(part, speaker=part.speaker or label(voice)) for part, voice in parts)
-    # Another channel's words may now come between the parts. A corrected text stands.
+    # Another channel's words may now come between the parts, so the text is joined anew, unless
+    # a person has corrected it.
     is_derived = transcript.text == strings.join(each.text for each in transcript.segments)
     text = strings.join(each.text for each in segments) if is_derived else transcript.text
     return replace(transcript, segments=segments, text=text)
@@ -126,8 +127,10 @@ def _voices(
     words: Mapping[int, list[Word]], count: Count, diarize: Diarize, must_listen: bool
 ) -> dict[int, Sequence[Hashable]]:
     """For each word of each channel, something that is equal where the speaker is the same."""
-    if count.most in (1, len(words)) and not must_listen:
-        return {channel: [count.most > 1 and channel] * len(own) for channel, own in words.items()}
+    if not must_listen and count.most == 1:
+        return {channel: [0] * len(own) for channel, own in words.items()}
+    if not must_listen and count.most == len(words):  # one speaker on each channel
+        return {channel: [channel] * len(own) for channel, own in words.items()}
     speech = {channel: np.array([(w.start, w.end) for w in own]) for channel, own in words.items()}
     found = diarize(speech, count)
     return {channel: attribution.speakers_of(own, channel, found) for channel, own in words.items()}
@@ -135,7 +138,7 @@ def _voices(
 
 def _analyse(context: Context, pcm: bytes) -> Pieces:
     model = context.settings.speaker_model
-    # An ONNX encoder runs on the CPU, where it would hold the engine up.
+    # The server has only the default models: an ONNX encoder on its CPU would hold the engine up.
     if model is None and context.client.has_gpu and (found := context.client.analyse_voices(pcm)):
         return found
     return context.models.get((LocalAnalyser, model), lambda: LocalAnalyser(model)).analyse(pcm)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import importlib.util
+import json
 import posixpath
 import re
 import unicodedata
@@ -44,7 +45,7 @@ def check(voices: str, model: str | None) -> None:
 
 def _paths(voices: str) -> dict[str, list[str]]:
     folder, found = pinned.path_of(voices), collections.defaultdict(list)
-    for file in pinned.files_in(voices):
+    for file in json.loads(pinned.read(voices, pinned.listing)):
         stem, extension = posixpath.splitext(file)
         if extension[1:].lower() not in MEDIA_EXTENSIONS:
             continue
@@ -64,4 +65,4 @@ def _read(path: str, decoders: Decoders) -> np.ndarray:
         blocks = [each[:, 0] for each in decoders.read(order) if isinstance(each, np.ndarray)]
     except RecordingError as error:
         raise UsageError(f"The voice sample {path} cannot be used. {error}") from None
-    return np.concatenate([np.zeros(1, np.float32), *blocks])
+    return np.concatenate(blocks or [np.zeros(1, np.float32)])
