@@ -56,7 +56,7 @@ class Sample(NamedTuple):
         if not prints.can_be_made(pieces):
             raise UsageError("--voices needs both default encoders, not this --speaker_model.")
         _check_one_voice(label, pieces)
-        copies = (_in_a_room(samples), signal.sosfilt(_TELEPHONE, samples))
+        copies = (_in_a_room(samples), _by_telephone(samples))
         in_a_room, by_telephone = (Pieces.joined(pieces_of(each) or blocks) for each in copies)
         return cls(label, pieces, in_a_room, by_telephone, _is_narrow(samples))
 
@@ -85,7 +85,7 @@ class People:
         samples = np.frombuffer(pcm, np.int16)
         if not self._needs_band or _is_narrow(samples):
             return pcm
-        return signal.sosfilt(_TELEPHONE, samples).clip(-32767, 32767).astype(np.int16).tobytes()
+        return _by_telephone(samples).clip(-32767, 32767).astype(np.int16).tobytes()
 
     def who(self, voices: Prints) -> np.ndarray:
         """For each voice, its place in `names`, or `NOBODY`."""
@@ -115,6 +115,12 @@ def _distances(voices: Prints, others: Prints) -> np.ndarray:
 def _nearest(distances: np.ndarray) -> np.ndarray:
     first, second = np.sort(np.pad(distances, ((0, 0), (0, 1)), constant_values=np.inf)).T[:2]
     return np.where((first < 1) & (second - first > _LEAD), distances.argmin(1), NOBODY)
+
+
+def _by_telephone(samples: np.ndarray) -> np.ndarray:
+    """Through 8 kHz as well, since the encoders hear what a filter leaves above 4,000 Hz."""
+    narrow = signal.resample_poly(signal.sosfilt(_TELEPHONE, samples), 1, 2)
+    return signal.resample_poly(narrow, 2, 1)[: len(samples)]
 
 
 def _in_a_room(samples: np.ndarray) -> np.ndarray:

@@ -63,13 +63,16 @@ def test_speakers_keep_their_numbers_through_a_long_recording(monkeypatch):
 
 def test_alike_voices_that_were_told_apart_stay_apart_while_one_is_silent(monkeypatch):
     monkeypatch.setattr(diarization, "_SECTION_PIECES", 120)
-    # Prints of the made-up voices, with so much in common that their cosine is about 0.6.
+    monkeypatch.setattr(diarization, "_EXAMPLES", 9)
+    # Prints of the made-up voices, with so much in common that their cosine is about 0.67.
     monkeypatch.setattr(
-        prints, "_whitening", lambda: (np.eye(64, 184), 8.8 * np.eye(64, 184).sum(0))
+        prints, "_whitening", lambda: (np.eye(64, 184), 8.7 * np.eye(64, 184).sum(0))
     )
     who = np.concatenate([taking_turns([0, 1], 120), [0] * 120])
     both = talk(who)
-    both = both._replace(embeddings=both.embeddings + 10)
+    # The longest pieces are the examples. In a real section, those are seldom neighbours.
+    spans = both.spans + [0, 0.01] * np.random.default_rng(0).random((len(who), 1))
+    both = both._replace(spans=spans, embeddings=both.embeddings + 10)
     blocks = map(both.only, np.split(np.arange(len(who)), 2))
     assert in_order(diarization.diarize(blocks, Count()).speakers) == in_order(who)
 
