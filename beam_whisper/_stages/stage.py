@@ -1,7 +1,7 @@
 """What a stage is, and what it is given."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ from beam_whisper._audio.decoder_pool import Decoders
 from beam_whisper._audio.messages import Order
 from beam_whisper._core.settings import Settings
 from beam_whisper._server.client import Client
-from beam_whisper.transcript import Audio, Transcript
+from beam_whisper.transcript import Audio, Segment, Transcript
 
 _Model = TypeVar("_Model")
 
@@ -43,6 +43,8 @@ class Context(TextContext):
     decoders: Decoders
     client: Client  # starts the server if it is asked anything
     order: Order  # with which `decoders` give the audio that was transcribed
+    # A stored transcript's segments, with timed words in the given ones where that can be done.
+    time_words: Callable[["Context", Transcript, Collection[Segment]], tuple[Segment, ...]]
 
 
 @dataclass(frozen=True)

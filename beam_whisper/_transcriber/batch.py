@@ -15,7 +15,7 @@ from beam_whisper._core.errors import RecordingError, UsageError
 from beam_whisper._core.settings import Settings
 from beam_whisper._core.work import Work
 from beam_whisper._stages.stage import Context
-from beam_whisper._transcriber import assembly, packing, retiming
+from beam_whisper._transcriber import assembly, packing, retiming, word_times
 from beam_whisper._transcriber.assembly import Part
 from beam_whisper._transcriber.fallback import Decoder
 from beam_whisper._transcriber.inference import CalledOff, Counts, Inference
@@ -145,9 +145,9 @@ class Batch:
         work, shared = attempt.work, self._resources
         order = order_for(work.audio, attempt.settings)
         made = work.earlier_settings if work.earlier else None
-        return Context(
-            attempt.settings, made, shared.models, work.audio, shared.decoders, shared.client, order
-        )
+        time_words = functools.partial(word_times.added, self._inference(attempt.errors))
+        sound = work.audio, shared.decoders, shared.client, order, time_words
+        return Context(attempt.settings, made, shared.models, *sound)
 
     def _inference(self, errors: list[RecordingError]) -> Inference:
         return Inference(self._resources, self.counts, lambda: bool(errors or self._fatal))
