@@ -3,13 +3,15 @@
 python -m benchmarks.redaction_text [--set development] [--one_voice] [--show]
 
 A line of dialogues/*.txt is a call: "|" parts its turns, and "{kind words}" marks a detail, or with
-the kind "keep" what must stay. Change rules only for what the development set shows.
+the kind "keep" what must stay. The rules alone get `development` right; `hard` needs the models, or
+is still missed. `spoken` is for redaction.py.
+Change no rule for `held-out`: once you have, write a new one.
 """
 
 import argparse
 import collections
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,9 +20,10 @@ from beam_whisper._core.settings import Settings
 from beam_whisper._stages.redaction import redacted
 from beam_whisper._stages.stage import ModelCache
 
-_MARKED = re.compile(r"\{(\w+) (.*?)\}")
+SETS = ("development", "hard", "spoken", "held-out")
+MARKED = re.compile(r"\{(\w+) (.*?)\}")
 _WORD = re.compile(r"[^\W_]+(?:'[st]\b)?")
-_TELLS_NOTHING = {"the", "of", "on", "in", "at", "and"}
+TELLS_NOTHING = frozenset({"the", "of", "on", "in", "at", "and"})
 
 
 class Outcome(NamedTuple):
@@ -35,10 +38,14 @@ def lines(name: str) -> list[str]:
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
 def call(line: str, has_sides: bool = True) -> Transcript:
     """Two words a second."""
     segments, now = [], 0.0
-    for number, turn in enumerate(_MARKED.sub(r"\2", line).split(" | ")):
+    for number, turn in enumerate(MARKED.sub(r"\2", line).split(" | ")):
         words = [Word(now + at / 2, now + at / 2 + 0.5, w) for at, w in enumerate(turn.split())]
         channel = number % 2 if has_sides else None
         segments.append(Segment(now, words[-1].end, turn, words=tuple(words), channel=channel))
@@ -70,32 +77,38 @@ def kept(text: str, redacted: str) -> list[bool]:
 def outcomes(line: str, result: str) -> Iterator[Outcome]:
     """A detail is gone if no word of it is left, under whichever mark."""
     line = line.replace(" | ", " ")
-    stays = kept(_MARKED.sub(r"\2", line), result)
-    for match in _MARKED.finditer(line):
-        first = len(_WORD.findall(_MARKED.sub(r"\2", line[: match.start()])))
+    stays = kept(MARKED.sub(r"\2", line), result)
+    for match in MARKED.finditer(line):
+        first = len(_WORD.findall(MARKED.sub(r"\2", line[: match.start()])))
         own = list(zip(_WORD.findall(match[2].lower()), stays[first:], strict=False))
-        is_gone = not any(is_left and word not in _TELLS_NOTHING for word, is_left in own)
+        is_gone = not any(is_left and word not in TELLS_NOTHING for word, is_left in own)
         is_right = all(is_left for _, is_left in own) if match[1] == "keep" else is_gone
         yield Outcome(match[1], is_right, match[2], result)
 
 
+def report(found: Iterable[Outcome], show: bool) -> None:
+    by_kind = collections.defaultdict(list)
+    for outcome in found:
+        by_kind[outcome.kind].append(outcome.is_right)
+        if show and not outcome.is_right:
+            print(f"{outcome.kind} {outcome.words!r}: {outcome.redacted}")
+    for kind, own in sorted(by_kind.items()):
+        print(f"{kind}: {sum(own)} of {len(own)} ({sum(own) / len(own):.1%})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=["development", "held-out"], default="held-out")
+    parser.add_argument("--set", choices=SETS, default="held-out")
     parser.add_argument("--one_voice", action="store_true", help="as in a mono call")
     parser.add_argument("--redact", default="all")
     parser.add_argument("--show", action="store_true", help="print each mistake")
     arguments = parser.parse_args()
     settings, models = Settings.checked({"redact": arguments.redact}, ""), ModelCache()
-    by_kind = collections.defaultdict(list)
+    found: list[Outcome] = []
     for line in lines(arguments.set):
         result = redacted(call(line, not arguments.one_voice), settings, None, models)
-        for outcome in outcomes(line, result.text):
-            by_kind[outcome.kind].append(outcome.is_right)
-            if arguments.show and not outcome.is_right:
-                print(f"{outcome.kind} {outcome.words!r}: {outcome.redacted}")
-    for kind, own in sorted(by_kind.items()):
-        print(f"{kind}: {sum(own)} of {len(own)} ({sum(own) / len(own):.1%})")
+        found += outcomes(line, result.text)
+    report(found, arguments.show)
 
 
 if __name__ == "__main__":

@@ -22,23 +22,28 @@ class Change(NamedTuple):
     end: float
 
 
-def edited(transcript: Transcript, editor: Editor) -> tuple[Transcript, list[Change]]:
+def edited(
+    transcript: Transcript, editor: Editor, edits: Iterable[Edit] | None = None
+) -> tuple[Transcript, list[Change]]:
     """Edits that overlap become one, with the text of the one that was given first.
+
+    `edits` are the editor's for the segments, if the caller has them already.
 
     A record holds its words up to three times: as its text, its segments' and their words. Where
     a person has corrected only one of them, each is edited by itself.
     """
     old = transcript.segments
-    segments, changes = _apply(old, editor)
+    segments, changes = _apply(old, editor(old) if edits is None else edits)
     if stale := [at for at, segment in enumerate(old) if segment.words and not word_spans(segment)]:
         spelled = [replace(s, text=strings.join(w.word for w in s.words)) for s in old]
-        spelled, _ = _apply(spelled, editor)
+        spelled, _ = _apply(spelled, editor(spelled))
         for at in stale:
             segments[at] = replace(segments[at], words=spelled[at].words)
     if transcript.text == _text(old):
         text = _text(segments)
     else:
-        text = _text(_apply([Segment(0, transcript.duration, transcript.text)], editor)[0])
+        whole = [Segment(0, transcript.duration, transcript.text)]
+        text = _text(_apply(whole, editor(whole))[0])
     kept = (new for new, was in zip(segments, old, strict=True) if new.text or not was.text)
     return replace(transcript, text=text, segments=tuple(kept)), changes
 
@@ -47,12 +52,14 @@ def _text(segments: Iterable[Segment]) -> str:
     return strings.join(segment.text for segment in segments)
 
 
-def _apply(segments: Sequence[Segment], editor: Editor) -> tuple[list[Segment], list[Change]]:
-    edits = collections.defaultdict(list)
-    for edit in editor(segments):
-        edits[edit.segment].append(edit)
+def _apply(
+    segments: Sequence[Segment], edits: Iterable[Edit]
+) -> tuple[list[Segment], list[Change]]:
+    by_segment = collections.defaultdict(list)
+    for edit in edits:
+        by_segment[edit.segment].append(edit)
     result, changes = list(segments), []
-    for number, own in edits.items():
+    for number, own in by_segment.items():
         for edit in reversed(_merged(own)):
             result[number], change = _with_edit(result[number], edit)
             changes.append(change)

@@ -65,14 +65,21 @@ class Passage:
 
 
 def by_channel(segments: Sequence[Segment]) -> list[Passage]:
-    return [Passage(segments, pieces) for pieces in _grouped(segments, lambda s: s.channel)]
+    sides = _grouped(segments, lambda at: segments[at].channel)
+    return [Passage(segments, pieces) for pieces in sides]
 
 
-def every_reading(segments: Sequence[Segment]) -> list[Passage]:
-    """Each voice by itself, and all as they were heard: one side asks, and the other answers."""
-    voices = _grouped(segments, lambda s: (s.channel, s.speaker))
+def every_reading(segments: Sequence[Segment], breaks: Sequence[int] = ()) -> list[Passage]:
+    """Each voice by itself, and all as they were heard: one side asks, and the other answers.
+
+    Of several voices, none is read on past the segments that `breaks` numbers.
+    """
+    voices = [(segment.channel, segment.speaker) for segment in segments]
+    if len(set(voices)) == 1:
+        return by_channel(segments)
+    stretches = _grouped(segments, lambda at: (voices[at], bisect.bisect_left(breaks, at)))
     heard = sorted(_pieces(segments), key=lambda piece: piece.seconds)
-    return [Passage(segments, pieces) for pieces in voices + [heard] * (len(voices) > 1)]
+    return [Passage(segments, pieces) for pieces in (*stretches, heard)]
 
 
 def word_spans(segment: Segment) -> list[Span]:
@@ -101,8 +108,8 @@ def _pieces(segments: Sequence[Segment]) -> Iterator[_Piece]:
             yield _Piece(number, *span, seconds)
 
 
-def _grouped(segments: Sequence[Segment], key: Callable[[Segment], Hashable]) -> list[list[_Piece]]:
+def _grouped(segments: Sequence[Segment], key: Callable[[int], Hashable]) -> list[list[_Piece]]:
     groups = collections.defaultdict(list)
     for piece in _pieces(segments):
-        groups[key(segments[piece.segment])].append(piece)
+        groups[key(piece.segment)].append(piece)
     return list(groups.values())

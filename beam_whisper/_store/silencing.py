@@ -31,8 +31,9 @@ _FORMATS = {
     "aiff": ("AIFF", "PCM_16"),
 }
 _KEPT_CODINGS = {"PCM_U8", "PCM_24", "PCM_32", "FLOAT", "ULAW", "ALAW", "OPUS"}
-_WAV_BYTES = 2**32 - 2**20  # more do not fit its header
-_UNHEARD = "speech_left_out"
+_WAV_BYTES = 2**32 - 2**20  # a WAV's header can count no more
+# The warnings that mark speech whose words may be missing from the text.
+_UNHEARD = {"speech_left_out", "no_text", "too_short", "token_limit", "repetition"}
 
 
 def name_of_copy(name: str) -> str:
@@ -46,7 +47,7 @@ def silences(record: Record) -> list[tuple[float, float]]:
     found = list(transcript.redactions)
     if not record.get("checksum"):  # release 0.2 kept only the times of the words
         found = times.covering(found, transcript.segments, transcript.duration)
-    unheard = [each for each in transcript.warnings if each.code == _UNHEARD]
+    unheard = [each for each in transcript.warnings if each.code in _UNHEARD]
     spans = [(each.start, each.end) for each in found]
     spans += [(each.start, each.end) for each in unheard if records.settings_of(record).redact]
     merged: list[tuple[float, float]] = []
@@ -74,12 +75,13 @@ def copy(source: BinaryIO, record: Record, name: str, target: BinaryIO) -> None:
         Audio(record["source"], offset=made.span_offset),
         channels="separate",
         track=int(track) if track and track.isdigit() else track,
-        language=languages.codes(made.language),
+        language=languages.codes(made.value("language")),
     )
     _write(source, order, record, name, target)
 
 
 def silence_more(old_copy: BinaryIO, name: str, record: Record, target: BinaryIO) -> None:
+    """After a later redaction, for which the source may be gone."""
     _write(old_copy, Order(Audio(name), channels="separate"), record, name, target)
 
 
@@ -89,7 +91,7 @@ def _write(source: BinaryIO, order: Order, record: Record, name: str, target: Bi
     if own_coding in _KEPT_CODINGS and soundfile.check_format(kind, own_coding):
         coding = own_coding
     try:
-        chunks = containers.read(source, order, lambda *problem: None)  # the record has those
+        chunks = containers.read(source, order, lambda *problem: None)  # the record names these
         if (first := next(chunks, None)) is None:
             raise RecordingError("empty", "It holds no audio.")
         # Opus always decodes to 48 kHz, and notes the rate that it was made from.

@@ -10,9 +10,12 @@ import pytest
 import soundfile
 
 from beam_whisper import Redaction, Segment, Word
+from beam_whisper._aligner.local import NoAligner
 from beam_whisper._core import record as records
 from beam_whisper._stages.redaction import times
 from beam_whisper._store import silencing
+from beam_whisper._transcriber import fallback
+from beam_whisper._transcriber.inference import Inference
 from pipelines._commands import _dispatch
 from tests.helpers import SAMPLES, speech, transcript
 from tests.videos import write_video
@@ -181,6 +184,29 @@ def test_the_narrow_times_of_release_0_2_silence_their_whole_segment():
     assert silencing.silences(json.loads(json.dumps(record))) == [(5, 21)]
 
 
-def test_speech_that_got_no_words_is_silenced_too():
-    warning = {"code": "speech_left_out", "message": "", "start": 5.0, "end": 7.0}
+@pytest.mark.parametrize("code", ["speech_left_out", *fallback.PROBLEMS])
+def test_speech_whose_words_may_be_missing_is_silenced_too(code):
+    warning = {"code": code, "message": "", "start": 5.0, "end": 7.0}
     assert silencing.silences(made(9, (1, 2)) | {"warnings": [warning]}) == [(1, 2), (5, 7)]
+
+
+@pytest.mark.parametrize("timestamps", ["window", "segment"])
+def test_a_later_redaction_has_the_times_of_one_made_at_once(run, calls, tmp_path, timestamps):
+    flags = ("--input", calls, "--timestamps", timestamps)
+    at_once = run(*flags, "--redact", "numbers", output=tmp_path / "at-once").record("a.wav")
+    before = run(*flags).record("a.wav")
+    later = run(*flags, "--redact", "numbers").record("a.wav")
+    assert later["redactions"] == [pytest.approx(at_once["redactions"][0], abs=0.3)]
+    assert [(s["start"], s["end"], s["words"]) for s in later["segments"]] == [
+        (s["start"], s["end"], s["words"]) for s in before["segments"]
+    ]
+
+
+def test_a_later_redaction_takes_the_whole_segment_if_there_is_no_aligner(run, calls, monkeypatch):
+    def inspect(*arguments, **flags):
+        raise NoAligner("It could not be downloaded.")
+
+    [segment] = run("--input", calls).record("a.wav")["segments"]
+    monkeypatch.setattr(Inference, "inspect", inspect)
+    [redaction] = run("--input", calls, "--redact", "numbers").record("a.wav")["redactions"]
+    assert redaction["start"] <= segment["start"] and redaction["end"] >= segment["end"]

@@ -10,7 +10,6 @@ from benchmarks import redaction_text
 from tests.helpers import transcript
 
 MODELS = ModelCache()
-BEYOND_THE_RULES = ("Tendai", "amelia", "Smyth", "Kaye", "Let me in", "How old are you")
 
 
 class NoModels(ModelCache):
@@ -25,10 +24,9 @@ def redact(said, kinds="all", models=None):
 @pytest.mark.parametrize("has_sides", [True, False])
 def test_the_rules_alone_get_the_development_set_right_and_leave_their_result_be(has_sides):
     for line in redaction_text.lines("development"):
-        if not any(words in line for words in BEYOND_THE_RULES):
-            result = redact(redaction_text.call(line, has_sides))
-            assert [o for o in redaction_text.outcomes(line, result.text) if not o.is_right] == []
-            assert redact(result).text == result.text
+        result = redact(redaction_text.call(line, has_sides))
+        assert [o for o in redaction_text.outcomes(line, result.text) if not o.is_right] == []
+        assert redact(result).text == result.text
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,7 @@ def test_questions_and_dates_in_another_language():
 
 
 def test_the_model_finds_an_address_that_nothing_announces():
-    said = transcript((0, 9, "My parcel should have come to 19 Rue Cler, Paris, on May 4th."))
+    said = transcript((0, 9, "The new place, 19 Rue Cler, Paris, is ready on May 4th."))
     assert "Cler" in redact(said, "addresses").text
     result = redact(said, "addresses", MODELS)
-    assert result.text == "My parcel should have come to [ADDRESS], on May 4th."
+    assert result.text == "The new place, [ADDRESS], is ready on May 4th."

@@ -55,6 +55,19 @@ def test_one_side_asks_and_the_other_answers_between_interruptions():
     assert result.segments[3].text == chatter
 
 
+def test_a_translation_is_redacted_by_segments_as_its_words_were_not_spoken_in_that_order():
+    said = transcript(timed(10, "Well my PIN is 4821 I would have thought"), duration=30)
+    [redaction] = redact(said, task="translate").redactions
+    assert redaction.start < 10 and redaction.end > 19
+
+
+def test_redacting_again_leaves_the_times_that_a_record_has():
+    segment, known = Segment(0, 30, "It is [SECRET]."), (Redaction("secret", 4, 6),)
+    earlier, wanted = Settings(redact="secrets"), Settings(redact="numbers")
+    said = transcript(segment, duration=30, redactions=known)
+    assert redacted(said, wanted, earlier, ModelCache()).redactions == known
+
+
 def test_a_record_whose_copies_of_the_words_differ_loses_the_number_from_each():
     words = timed(0, "My pin is 4821").words
     result = redact(transcript(Segment(0, 4, "My PIN is 4822", words=words), text="PIN 4823"))

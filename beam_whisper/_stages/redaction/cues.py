@@ -26,11 +26,12 @@ KINDS = {
         nat[oa] il
         nascimento, nasci, geboortedatum, fødselsdato, født"""),
     "secret": _any_of(r"""
-        pass ?(?:word|phrase|key)s?, maiden(?: name)?
-        (?:code|safe|secret|security|magic) ?(?:word|phrase)
-        memorable \w+
+        pass ?(?:word|phrase|key)s?, wi ?fi pass, maiden(?: name)?
+        (?:code|safe|secret|security|magic|unlock|access|verification|recovery) ?(?:word|phrase)
+        (?:network|wi ?fi|wireless|wpa2?|security|recovery) key, seed phrase
+        memorable \w+, (?:secret|security) (?:name|place|date)
         (?:security|secret|challenge|recovery|verification) (?:question|answer)s?
-        (?:first|childhood) (?:pet|dog|cat|car|school|teacher|job|employer|concert)(?:'s name)?
+        (?:first|childhood) (?:pet|dog|cat|car|school|teacher|job|employer|boss|concert)(?:'s name)?
         (?:childhood|your) best friend
         (?<=(?:your|security) (?:.* )?)favou?rite (?!(?:the|is|one|of)\b)\w+(?: team)?
         (?:pet|dog|cat)'?s name, nickname
@@ -39,10 +40,12 @@ KINDS = {
         (?:place|city|town) of birth, birth ?place, (?:where|city|town) (?:\w+ ){1,4}born
         home ?town
         (?:street|town|city|where) (?:\w+ ){1,3}gr[eo]w up(?: on| in)?, mascot
-        word (?:that )?you (?:chose|set|gave|picked)
+        word (?:that )?(?:you|i|we) (?:chose|set|gave|picked)(?: up| us| me| you| them)?
         as a child, your childhood, honeymoon, (?:sibling|brother|sister|child)'s (?:\w+ )?name
         (?:what|which) (?:\w+ ){0,2}school
-        (?:where|city) did (?:you|your parents) (?:meet|marry|get married)
+        (?:city|town|where) (?:did you|did your \w+|where your? ?\w*) (?:\w+ )?(?:meet|met|marr\w+)
+        (?:city|town|street|road) (?:that )?you lived (?:on|in)
+        ^(?:and )?favou?rite \w+(?: \w+)?$
         contraseña, passwort, kennwort, mädchenname, mot de passe, jeune fille, senha
         wachtwoord
         adgangskode, parola d'ordine"""),
@@ -50,10 +53,10 @@ KINDS = {
         e ?mail(?: address| id)?, correo(?: electrónico)?, courriel, mailadres(?:se)?
         (?:dirección de|adresse|indirizzo) (?:e ?)?(?:mail|correo)"""),
     "address": _any_of(r"""
-        (?<!(?:e?mail|web|ip|me|to|will|can|we|i'll) )address(?! (?:that|this|the|your|it)\b)
+        (?<!\b(?:e?mail|web|ip|me|to|will|can|we|i'll) )address(?! (?:that|this|the|your|it)\b)
         post(?:al)? ?code, zip(?: ?code)?, eircode
         (?:house|flat|apartment|street|unit) (?:number|name)
-        (?:live|lives|living|reside|resides|staying) at
+        (?:live|lives|living|reside|resides|staying) (?:at|on)
         where (?:\w+ ){1,3}(?:live|living|reside)
         where (?:\w+ ){1,4}(?:deliver|ship|post)(?:ed|ped)?
         ^(?:and )?(?:the|your) (?:city|town|street|county|state)$
@@ -82,14 +85,15 @@ KINDS = {
         who(?:'s| is) (?:calling|speaking|this|the (?:\w+ )?(?:holder|patient|cardholder))
         (?:su|tu) nombre, apellidos?, ihr name, nachname, votre nom, cognome, seu nome, uw naam"""),
 }
-# These have a number, but also a balance and a date.
+# Things that have a number. They count only in a plain request, as they have a balance too.
 HOLDERS = _any_of("account, card, phone, mobile, cell, policy, membership, (?:call|reach) you")
 HOLDER_REQUEST = _any_of(r"""
     (?:which|what)(?: \w+)?$
     (?:what is|what's|confirm|verify|have|get|take|me) (?:your|the)(?: \w+)?$
     (?:where|how) can (?:i|we)$""")
 
-IN_A_PROMPT = _words("""and now the your my okay so first second third last lastly finally next
+# A cue with none but these words is a request: "and your postcode".
+IN_A_PROMPT = _words("""a and now the your my okay so first second third last lastly finally next
 full home billing please also then just for verification security purposes name of in on""")
 OFFER = _any_of("give, spell, here's, here is, read")
 CHANGE = _any_of("set, reset, changed?, updated?")
@@ -115,6 +119,19 @@ ACTION = _any_of(
 OPEN_QUESTION = _any_of(r"what, which, new, confirm")
 OTHER_QUESTION = _any_of(r"""
     ^(?:(?:and|so|now|okay) )*(?:what|when|where|which|why|who|how) \S+ \S+ \S+, anything else""")
+# Asks for what was just spoken of: "I forgot my password." "What do you think it is?"
+ASKS_BACK = _any_of(r"""
+    what (?:\w+ ){0,4}it (?:is|was|be|\w+ be), what(?:'s| is| was) (?:it|that)$
+    what (?:did|have|are) you (?:try|tried|trying|put|putting|typed?|typing|used?|using|set)""")
+ENTERED = _any_of("tried, trying, used?, using, put, typed?, typing, entered, chose, picked")
+GO_ON = regex.compile(r"(?:(?:yes|yeah|yep|okay|ok|right|sorry|and|then|uh|huh|mm|hmm|go on) ?)+")
+CLARIFYING = _any_of("^(?:is (?:it|that)|do you mean|you mean)")
+AMOUNT = _any_of("""
+    how (?:much|many|old|long|far|big), amount, total, balance, price, cost, income, salary, rent
+    fee, quantity, weight, height, age, mileage, reading, time, date, when""")
+PART = _any_of("""
+    year, month, day, city, town, state, county, country, street, road, flat, apartment, unit
+    first, second, third, fourth, fifth, sixth, last, next, rest, after, letter, character""")
 REFUSAL = _any_of(r"""
     (?:don't|do not|can't|cannot|haven't) (?:\w+ )?(?:know|have|remember|recall|find|got)
     no idea
@@ -131,12 +148,27 @@ LEAD = _any_of(r"""
     (?:would|should|might|must|will) be
     is it, that'd be, that'll be, called, named, (?:live|living|i'm|we're|am|are) (?:at|in|on)
     under
-    (?:born|up) (?:in|on), went (?:to|with), i (?:used|use|chose|put|had|drove), try, i'm, i am""")
+    (?:born|up) (?:in|on), went (?:to|with), i (?:used|use|chose|put|had|drove|typed?|said|tried)
+    (?:set|reset|changed?) it to, put(?:ting)? in, using, typing, enter(?:ed|ing)
+    try, i'm, i am""")
+
+# "4821, that's the PIN".
+NAMED_AFTER = regex.compile(r"(?<= )(?:is my|was my|that's (?:my|the|your))(?: \w+)?$")
+# What comes between a value and its cue: "is 3317 still the last four".
+GIVEN_FIRST = regex.compile(r"(?:(?:is|was|are|still|being|as|for|should be) )+(?:the|my|your)$")
+# Gives the value of what was just spoken of: "I set up a password, I think it was".
+REFERS_BACK = regex.compile(
+    r"^(?:(?:and|but|so|then|yeah|now|i think|i believe|i'm pretty sure) )*"
+    r"(?:it's|it (?:is|was|should be|might be|would be)|mine's|(?:mine|his|hers) (?:is|was)"
+    r"|the (?:new|old) one(?:'s| is| was)"
+    r"|(?:they|you)(?:'ve got| have| had)(?: it as)?|i (?:said|typed|entered|gave them)"
+    r"|i (?:made it|(?:re)?set it to|changed it to|chose|picked))(?= )"
+)
 
 # A clause with one of these is talk, and no bare answer.
-TALK = _words("""i i'm i'll i've i'd me my you you're you've your we we'll we're we've our us it
-it's that that's this there there's here they he she is was are were will would can could do does
-did have has don't let let's how what when where why""")
+TALK = _words("""i i'm i'll i've i'd me my you you're you've you'll your we we'll we're we've our
+us it it's that that's this there there's here they he she is was are were will would can could do
+does did have has don't let let's how what when where why""")
 # No answer is made of these alone.
 CHAT = TALK | _words("""a an the and or but so then to of in on at for with as if be just yes yeah
 yep yup no nope not ok okay oh ah um uh er erm hmm mm mhm huh well right alright all sure certainly
@@ -144,9 +176,10 @@ absolutely course fine good great lovely perfect brilliant excellent wonderful a
 thank please sorry pardon hello hi bye goodbye hang hold wait bear moment second sec minute see
 think believe guess maybe probably actually now again go ahead got problem worries take time much
 very correct exactly indeed sir madam ma'am still same too also matches verified confirmed done
-noted understood ready easy gosh god goodness dear wow oops hey anyway which
+noted understood passed found sent checks match both grand smashing super fantastic cheers ha says
+reads ready easy gosh god goodness dear wow oops hey anyway which
 sí claro es el la gracias ja ist danke oui c'est merci sim è é""")
-# "My password is ..." goes on to say how it is, and not what.
+# After "my password is", these begin a remark on it, and not the password.
 STATES = _words("""not no never wrong incorrect invalid correct right fine expired expiring locked
 blocked reset changed changing updated different same still too being going working required
 needed missing lost weak strong case sent saved out old already also now on in for about what
@@ -154,6 +187,5 @@ where something broken down rejected listed spelled spelt due valid been get log
 continue make verify confirm""")
 
 
-def is_among(said: str) -> bool:
-    """Whether it speaks of any detail."""
+def has_cue(said: str) -> bool:
     return any(pattern.search(said) for pattern in KINDS.values())

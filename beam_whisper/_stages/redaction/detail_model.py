@@ -24,7 +24,7 @@ _KINDS = {
     "private_person": "name",
     "secret": "secret",
 }
-_PIECES, _CONTEXT = 4096, 128  # read at once, and besides on each side
+_PIECES, _CONTEXT = 4096, 128  # tokens read at once, and those added on each side as context
 _LIKELY, _SURE = 0.5, 0.9
 
 
@@ -67,14 +67,18 @@ class DetailModel:
 def _is_credible(
     kind: str, found: list[int], odds: float, dialogue: Dialogue, words: Vocabulary
 ) -> bool:
-    """It also marks towns, and now and then a price."""
+    """The model also marks towns, and now and then a price or a time."""
     tokens = [dialogue.tokens[at] for at in found]
     if any(token.is_mark or forms.is_price_or_time(token) for token in tokens):
         return False
     figures = [token for token in tokens if forms.is_numeral(token, words)]
     if kind == "address":
+        if forms.CLOCK.fullmatch(tokens[0].word):
+            return False
         has_street = any(map(addresses.is_street, tokens))
         return 0 < len(figures) < len(tokens) or (has_street and len(tokens) > 3)
     if kind == "number":
+        if any(forms.is_month(token, words) for token in tokens):
+            return False
         return odds >= _SURE and sum(len(token.word) for token in figures) > 3
     return odds >= _SURE if kind == "name" else len(figures) < len(tokens)

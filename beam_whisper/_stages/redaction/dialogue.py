@@ -8,12 +8,16 @@ from typing import NamedTuple
 import regex
 
 from beam_whisper._stages.passages import Edit, Span, word_spans
+from beam_whisper._stages.redaction import cues
 from beam_whisper._stages.redaction.tokens import Token, tokenise
 from beam_whisper.transcript import Segment
 
 _PAUSE_SECONDS = 0.8  # ends a sentence, as Whisper often leaves out the full stop
 _OVERLAP_SECONDS = 1.5
 _UNFINISHED = frozenset({"a", "the", "of", "my", "your", "at", "as", "in", "for"})
+_OPENERS = frozenset(
+    {"and", "we", "we'll", "you", "you're", "your", "it", "it's", "what's", "that's"}
+)
 _ABBREVIATION = regex.compile(r"mrs?|ms|dr|st|mt|apt|p\.o|d\.o\.b|[b-hj-z]")
 
 
@@ -50,7 +54,7 @@ class Dialogue:
         stops = [
             at + 1
             for at, token in enumerate(self.tokens)
-            if _ends_sentence(token)
+            if _ends_sentence(at, self.tokens)
             or self.voices[at : at + 1] != self.voices[at + 1 : at + 2]
             or (self._has_pause_after(at) and token.word not in _UNFINISHED)
         ]
@@ -83,8 +87,20 @@ class Dialogue:
             > _OVERLAP_SECONDS
         ]
 
+    def asking_segments(self) -> list[int]:
+        """The numbers of those that end in a question which is more than "yes?"."""
+        last = {self._pieces[self._owners[each[-1]]].segment: each for each in self.sentences}
+        return sorted(
+            number
+            for number, sentence in last.items()
+            if self.is_question(sentence) and not cues.GO_ON.fullmatch(self.said(sentence))
+        )
+
+    def is_question(self, sentence: range) -> bool:
+        return "?" in self.tokens[sentence[-1]].gap
+
     def details(self) -> Iterator[tuple[str, list[int]]]:
-        """Each kind with its words in a row, but for what was redacted before."""
+        """Each run of words of one kind. The marks of an earlier redaction are left out."""
         for kind, group in itertools.groupby(range(len(self.tokens)), self._new_kind):
             if kind:
                 yield kind, list(group)
@@ -98,7 +114,7 @@ class Dialogue:
                 start, end = self.tokens[own[0]].start, self.tokens[own[-1]].end
                 start, end = start + self._shift(own[0]), end + self._shift(own[-1])
                 text = self._segments[number].text
-                start -= text[start - 1 : start] == "(" and ")" in text[start:end]
+                start -= text[start - 1 : start] == "(" and ")" in text[start:end]  # (415) 555
                 yield Edit(number, start, end, f"[{kind.upper()}]")
 
     def _has_pause_after(self, at: int) -> bool:
@@ -131,12 +147,23 @@ def _pieces(number: int, segments: Sequence[Segment]) -> Iterator[_Piece]:
         if words[at].start - words[at - 1].end > _PAUSE_SECONDS:
             paused.add(at)
     firsts = [
-        at for at in range(len(tokens)) if not at or at in paused or _ends_sentence(tokens[at - 1])
+        at for at in range(len(tokens)) if not at or at in paused or _ends_sentence(at - 1, tokens)
     ]
     edges = [*(tokens[at].start for at in firsts), len(segment.text)]
     for at, (start, end) in zip(firsts, itertools.pairwise(edges), strict=True):
         yield _Piece(times[at], number, start, end, at in paused)
 
 
-def _ends_sentence(token: Token) -> bool:
-    return token.ends_sentence and not (token.gap == "." and _ABBREVIATION.fullmatch(token.word))
+def _ends_sentence(at: int, tokens: Sequence[Token]) -> bool:
+    """After an initial, or where Whisper left the stop out, the next word's capital tells."""
+    token = tokens[at]
+    if not (token.gap or token.is_capitalised or token.word in cues.CHAT):
+        return any(
+            each.is_capitalised and each.word in _OPENERS for each in tokens[at + 1 : at + 2]
+        )
+    if token.gap != "." or not _ABBREVIATION.fullmatch(token.word):
+        return token.ends_sentence
+    return any(
+        each.is_capitalised and not each.is_letter and each.word in cues.CHAT - {"will"}
+        for each in tokens[at + 1 : at + 2]
+    )

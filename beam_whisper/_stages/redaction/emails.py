@@ -13,7 +13,8 @@ from beam_whisper._stages.redaction.vocabulary import Vocabulary
 
 _ENDING = regex.compile(
     "com|org|net|edu|gov|info|biz|io|co|ai|app|dev|uk|ie|in|us|ca|au|nz|eu|de|at|ch|fr|be|nl|dk|es"
-    "|mx|ar|it|pt|br|se|no|pl|ru|jp|cn|za|me"
+    "|mx|ar|it|pt|br|se|no|pl|ru|jp|cn|za|me|tv|fm|sg|hk|ph|ng|ke|fi|cz|gr|tr|il|kr|shop|store|online|xyz"
+    "|tech|cloud|email|agency|studio|law|church"
 )
 _PROVIDER = regex.compile(
     r"gmail|hotmail|yahoo|outlook|icloud|proton|aol\b|gmx|fastmail|zoho|btinternet"
@@ -21,10 +22,12 @@ _PROVIDER = regex.compile(
 _ALSO_EMPLOYERS = frozenset({"yahoo", "aol", "outlook"})  # "we met at Yahoo"
 _AT_WORK = regex.compile(r"met|work(?:s|ed|ing)?|job|years|started|was|manager|engineer|look")
 _TWO_DOTS = regex.compile(r"^(?!www).+\..{3,}\.\w+$")
+_MAILBOXES = frozenset({"hello", "hi", "contact"})  # users' names that are everyday words
 _IN_A_DOMAIN = frozenset({"a", "the", "and"})
 # What people add while they dictate an address.
 _ASIDE = regex.compile(
     r"(?:(?:that's|it's|all|in) )*(?:one word|no spaces?|lower ?case|together|small letters)$"
+    r"|\b(?:no|with an?|with two|with one|without (?:an?|the)) \w(?:'?s)?$"
 )
 _DOMAIN_WORDS = 6
 _LETTERS = 5  # in a row: someone spells
@@ -50,6 +53,7 @@ def find(tokens: Sequence[Token], words: Vocabulary) -> Iterator[Span]:
         else:
             continue
         first = _user_start(at, tokens, words)
+        first -= first == at > 0 and tokens[at - 1].word in _MAILBOXES
         # Without a user it is a web site: "visit us at example.com".
         has_user = first < at or _holds_user(token) or _is_recipient(at, tokens, words)
         if stop and (has_user or _is_provider(tokens[at:stop])):
@@ -142,7 +146,7 @@ def _is_announced(at: int, tokens: Sequence[Token], words: Vocabulary) -> bool:
 
 def _has_ending(token: Token) -> bool:
     name, _, ending = token.word.rpartition(".")
-    return bool(name and _ENDING.fullmatch(ending))
+    return bool(name and _ENDING.fullmatch(ending)) or name.endswith((".ac", ".co"))
 
 
 def _holds_user(token: Token) -> bool:

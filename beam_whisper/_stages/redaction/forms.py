@@ -11,6 +11,7 @@ ALPHABET = regex.compile(
     "|lima|mike|november|oscar|papa|quebec|romeo|sierra|tango|uniform|victor|whiske?y|x-?ray|ray"
     "|yankee|zulu|niner|zed"
 )
+CLOCK = regex.compile(r"[12]?\d\.[0-5]\d")  # as Whisper often writes a time, but also an expiry
 _SHORT_MONTH = regex.compile("jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec")
 _PRICE_OR_TIME = regex.compile(r"\p{Sc}.*|.*%|\d\d?:\d\d.*")
 

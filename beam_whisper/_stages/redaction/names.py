@@ -10,10 +10,13 @@ from beam_whisper._stages.redaction.name_model import NameModel
 from beam_whisper._stages.redaction.tokens import Token
 from beam_whisper._stages.redaction.vocabulary import Vocabulary
 
+# The odds that a word needs: to go everywhere, by itself, with a capital, and after a hint too.
 _SURE, _POSSIBLE, _CAPITALISED, _HINTED = 0.5, 0.1, 0.02, 0.001
 _HINT = regex.compile(
     r"\b(?:this is|i'm|i am|(?:spoke|speak|talk|through)\w* (?:to|with)|ask for|hi|hello|thanks)$"
 )
+# The model takes these for names where they stand alone, as in "Mother's maiden name?".
+_NO_NAMES = frozenset({"mother", "father", "mum", "mom", "dad", "yes", "yeah", "okay"})
 _SPELLED_LETTERS = 3
 _SPELLED_WITHIN = 8  # words
 
@@ -45,7 +48,7 @@ def _marks(
             odds[at] >= _least_odds(at, tokens) or is_repeat or _is_announced(at, tokens, words)
         )
         is_sure = odds[at] >= _SURE and token.is_capitalised  # Will, and An
-        is_word = token.word[0].isalpha() and token.word not in words.titles
+        is_word = token.word[0].isalpha() and _stem(token) not in words.titles | _NO_NAMES
         marks.append(is_word and (is_sure or (is_likely and _may_be_name(token, words))))
     for at, token in enumerate(tokens[1:], 1):  # the rest of a name
         if marks[at - 1] and tokens[at - 1].gap in ("", "-") and _may_be_name(token, words):

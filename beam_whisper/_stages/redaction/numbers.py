@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from beam_whisper._stages.passages import Span
-from beam_whisper._stages.redaction import numerals
+from beam_whisper._stages.redaction import forms, numerals
 from beam_whisper._stages.redaction.numerals import Run, digits_of, is_code_letter
 from beam_whisper._stages.redaction.tokens import Token
 from beam_whisper._stages.redaction.vocabulary import Vocabulary
@@ -18,6 +18,7 @@ _ANNOUNCED_WITHIN = 14  # words: a question, and the start of its answer
 _BEFORE_A_YEAR = frozenset({"in", "from", "of", "by", "before", "after", "en", "im", "nel"})
 _CARDS = frozenset({"card", "visa", "mastercard", "amex", "account", "phone", "one"})
 _TIME = regex.compile(r"(?:[1-9]|1[0-2])[0-5][05]")
+_DAY_AND_MONTH = regex.compile(r"[0-3]?\d/[0-3]?\d")
 _SHORT, _LONG, _VERY_LONG = 3, 5, 9  # digits: a CVV, more than a year, a phone number
 _PHONE = 7  # digits, without the area's
 _INTERRUPTION = 10  # words
@@ -36,12 +37,12 @@ class Surroundings:
         before, words = self._before(run, _ANNOUNCED_WITHIN), self.words
         is_year = run[0].is_formatted and bool(_BEFORE_A_YEAR.intersection(before[:1]))
         named = next((word for word in before if word not in words.links), "")
-        if named in words.secrets:
+        if named in words.identifiers:
             return not is_year
         if self.is_quantity(run):
             return False
         if named in words.endings:  # a contract ends in a year too
-            return not is_year or any(w in words.secrets or w in _CARDS for w in before[:6])
+            return not is_year or any(w in words.identifiers or w in _CARDS for w in before[:6])
         if named in words.holders:
             is_amount = run[0].is_formatted and len(digits_of(run)) < 6
             return not (is_amount or words.amounts.intersection(before[:7]))
@@ -49,25 +50,31 @@ class Surroundings:
             return False
         # A year or a round amount needs its announcement nearer.
         for at, word in enumerate(before[:7] if all(n.is_formatted for n in run) else before):
-            if word in words.amounts:
+            if word in words.amounts or self._ends_number(run[0].first - at - 1):
                 return False
-            if word in words.secrets and not (at and before[at - 1] == "of"):
+            if word in words.identifiers and not (at and before[at - 1] == "of"):
                 return True
         if before[:1] == ["is"] and "my" in before[:4] and len(digits_of(run)) > 3:
             return not run[0].is_formatted
         stop = run[-1].stop
         after = [token.word for token in self.tokens[stop : stop + 4]]
-        return self._after(run) == "is" and bool(words.secrets.intersection(after))
+        return self._after(run) == "is" and bool(words.identifiers.intersection(after))
 
     def is_quantity(self, run: Run) -> bool:
-        """Or a time, or a date's year."""
+        """An amount, a time, a date, or the number of something public such as a flight."""
         words, after = self.words, self._after(run)
         last, second_last, *_ = *self._before(run, 2), "", ""
         is_plural = len(after) > 3 and after.endswith("s") and not after.endswith(("'s", "ss"))
-        is_counted = is_plural and after not in words.common and after not in words.secrets
+        is_counted = is_plural and after not in words.common and after not in words.identifiers
         is_dated = last in words.months or (second_last in words.months and last[0].isdigit())
         is_time = last == "at" and bool(_TIME.fullmatch(digits_of(run)))
-        is_said_so = is_counted or is_dated or is_time or last in words.amounts
+        written = self.tokens[run[0].first].text
+        is_time |= last in ("at", "by", "until", "till") and bool(forms.CLOCK.fullmatch(written))
+        is_day = last == "on" and len(run) == 1 and bool(_DAY_AND_MONTH.fullmatch(written))
+        has_article = last == "a" == self.tokens[run[0].first - 1].text and bool(after)
+        is_labelled = (last in words.labels or has_article) and len(digits_of(run)) <= 4
+        is_said_so = is_counted or is_dated or is_time or is_day or is_labelled
+        is_said_so |= last in words.amounts or (after == "of" and len(digits_of(run)) <= 4)
         return self.has_unit(run) or (len(run) <= 2 and is_said_so)
 
     def has_unit(self, run: Run) -> bool:
@@ -81,6 +88,12 @@ class Surroundings:
 
     def between(self, left: Run, right: Run) -> list[str]:
         return [token.word for token in self.tokens[left[-1].stop : right[0].first]]
+
+    def _ends_number(self, at: int) -> bool:
+        """A long one, and its sentence. What announced that number announces no more."""
+        token, following = self.tokens[at : at + 2]
+        is_long = token.is_mark or sum(map(str.isdecimal, token.word)) > _SHORT
+        return is_long and token.ends_sentence and following.word.replace("'", "").isalpha()
 
     def _after(self, run: Run) -> str:
         return self.tokens[run[-1].stop].word if self.runs_on(run) else ""
@@ -102,8 +115,8 @@ def find(tokens: Sequence[Token], words: Vocabulary) -> list[Span]:
     for known, other in [*pairs, *(pair[::-1] for pair in reversed(pairs))]:
         if known in chosen and rules.continues(runs[known], runs[other]):
             chosen.add(other)
-    secrets = " ".join(digits_of(runs[at]) for at in chosen)
-    chosen |= {at for at, run in enumerate(runs) if rules.reads_back(run, secrets)}
+    known_digits = " ".join(digits_of(runs[at]) for at in chosen)
+    chosen |= {at for at, run in enumerate(runs) if rules.reads_back(run, known_digits)}
     return list(rules.spans([runs[at] for at in sorted(chosen)]))
 
 
@@ -114,7 +127,8 @@ class _Rules(Surroundings):
             is_dictated = len(run[at].digits) == len(run[at - 1].digits) == 1
             if is_dictated:
                 break
-            if self.tokens[run[at].first - 1].gap not in ("", "-") or len(digits_of(run[:at])) > 6:
+            is_apart = self.tokens[run[at].first - 1].gap not in ("", "-")
+            if is_apart or (len(digits_of(run[:at])) >= _PHONE and len(run[at].digits) <= _SHORT):
                 return [run[:at], run[at:]]
         return [run]
 
@@ -144,21 +158,21 @@ class _Rules(Surroundings):
         return size >= _LONG or (is_dictated and size > _SHORT)
 
     def is_no_amount(self, run: Run) -> bool:
-        """Despite the word after it, as in "my PIN is 4821 pound sign"."""
+        """Whether it identifies despite the unit after it, as in "my PIN is 4821 pound sign"."""
         before, words = self._before(run, 7), self.words
         named = next((word for word in before if word not in words.links), "")
         is_formatted, size = all(numeral.is_formatted for numeral in run), len(digits_of(run))
         after = [token.word for token in self.tokens[run[-1].stop : run[-1].stop + 2]]
         if after in (["pound", "sign"], ["pound", "key"], ["am", "i"]):
-            return size > _SHORT or named in words.secrets
-        if named in words.secrets:
+            return size > _SHORT or named in words.identifiers
+        if named in words.identifiers:
             return not (is_formatted and named.startswith("number") and size < _PHONE)
         if is_formatted or words.amounts.intersection(before):
             return False
         return size >= (_LONG if named in words.holders else _PHONE)
 
     def are_halves(self, left: Run, right: Run) -> bool:
-        """Each too short to tell by itself."""
+        """Two parts of one number with a hesitation between, each too short to tell by itself."""
         sizes = len(digits_of(left)), len(digits_of(right))
         between = self.between(left, right)
         return (
@@ -176,20 +190,25 @@ class _Rules(Surroundings):
         return bool(has_country) and is_near and len(digits_of(right)) >= _VERY_LONG
 
     def continues(self, known: Run, other: Run) -> bool:
+        """Whether `other`, just before or after a number that goes, is more of it."""
         between = self.between(*sorted([known, other], key=lambda run: run[0].first))
         if len(between) > _INTERRUPTION or self.has_unit(other):
             return False
         size, words = len(digits_of(other)), self.words
+        if between and size <= _SHORT and self.is_quantity(other):
+            return False
         if all(word in words.fillers or word in words.homophones for word in between):
+            if self._before(other, 1) in (["new"], ["old"], ["that"], ["the"]) and size == 1:
+                return False  # "a new one"
             is_digit = not self.tokens[other[0].first].word.isalpha()
             return size > 1 or is_digit or not self.runs_on(other)
         if self.is_quantity(other):
             return False
         return (size >= _SHORT and not other[0].is_formatted) or (size > 1 and len(between) == 1)
 
-    def reads_back(self, run: Run, secrets: str) -> bool:
+    def reads_back(self, run: Run, known_digits: str) -> bool:
         digits = digits_of(run)
-        return len(digits) >= _SHORT and digits in secrets and not self.is_quantity(run)
+        return len(digits) >= _SHORT and digits in known_digits and not self.is_quantity(run)
 
     def spans(self, runs: Sequence[Run]) -> Iterator[Span]:
         """With the letters of a code, and the words inside a number that are digits misheard."""
@@ -201,7 +220,7 @@ class _Rules(Surroundings):
             while self.runs_on(run) and stop < len(tokens) and is_code_letter(tokens[stop], words):
                 stop += 1
             between = self.between(run, following) if following else []
-            are_digits = set(between) <= words.homophones | words.repeats
+            are_digits = set(between) <= words.homophones | words.repeats | words.signs
             if between and (are_digits or self.are_iban(run, following)):
                 stop = following[0].stop
             start = tokens[first].start

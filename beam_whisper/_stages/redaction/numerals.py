@@ -7,6 +7,7 @@ from typing import NamedTuple
 import regex
 import text_to_num
 
+from beam_whisper._stages.redaction import cues
 from beam_whisper._stages.redaction.tokens import Token
 from beam_whisper._stages.redaction.vocabulary import Vocabulary
 
@@ -25,6 +26,7 @@ _MEASURE = regex.compile(
     | [\d.,]{1,7}(?:st|nd|rd|th|'?s|k|[ap]\.?m|[kmc][gml]|[kmg]b|p)""",
     regex.VERBOSE,
 )
+_AFTER_OH = cues.CHAT - {"oh", "a", "to", "for"}  # which make it an exclamation, and no zero
 _NEVER_A_MEASURE = frozenset({"digits", "pin", "cvv", "passcode", "code", "number", "social"})
 
 
@@ -76,6 +78,8 @@ def _numerals(tokens: Sequence[Token], words: Vocabulary) -> Iterator[Numeral]:
     for at, token in enumerate(tokens):
         if at < stop or _is_measure(at, tokens) or _is_day(at, tokens, words):
             continue
+        if token.text == "Oh" and any(each.word in _AFTER_OH for each in tokens[at + 1 : at + 2]):
+            continue
         stop, text = spelled.get(at, (at + 1, "0" if token.word in words.zeros else token.word))
         if stop == at + 1 and token.word in words.units:  # "17 billion"
             continue
@@ -90,11 +94,9 @@ def _numerals(tokens: Sequence[Token], words: Vocabulary) -> Iterator[Numeral]:
 def _is_measure(at: int, tokens: Sequence[Token]) -> bool:
     """After talk of prices, Whisper puts a currency sign on "the last four digits" too."""
     before = {token.word for token in tokens[max(at - 2, 0) : at] if not token.ends_sentence}
-    is_key = [token.word for token in tokens[at + 1 : at + 2]] in (
-        ["sign"],
-        ["key"],
-    )  # "£4821 sign"
-    if is_key or regex.fullmatch(r"\p{Sc}\d{7,}", tokens[at].word):
+    is_key = any(token.word in ("sign", "key") for token in tokens[at + 1 : at + 2])  # "£4821 sign"
+    is_ending = regex.fullmatch(r"\p{Sc}\d{4}", tokens[at].word) and before & {"ends", "ending"}
+    if is_key or is_ending or regex.fullmatch(r"\p{Sc}\d{7,}", tokens[at].word):
         return False
     return bool(_MEASURE.fullmatch(tokens[at].word)) and before.isdisjoint(_NEVER_A_MEASURE)
 
@@ -114,5 +116,5 @@ def _follows(last: Numeral, new: Numeral, tokens: Sequence[Token], words: Vocabu
 def is_code_letter(token: Token, words: Vocabulary) -> bool:
     """One of the letters in a reference or an IBAN."""
     is_short = token.is_letter or len(token.text) <= 5
-    is_word = token.word in words.secrets or token.word in ("i", "ok")
+    is_word = token.word in words.identifiers or token.word in ("i", "ok")
     return token.word in words.repeats or (is_short and token.text.isupper() and not is_word)

@@ -13,11 +13,12 @@ _FOR = frozenset({"for", "like", "as", "wie", "de", "comme", "come", "van"})
 _JOINTS = frozenset(
     {"and", "then", "um", "uh", "a", "i", "oh", "double", "dash", "hyphen", "capital"}
 )
+_ORDINALS = frozenset({"first", "second", "third"})
 _NEAR = 4  # words after a detail, within which a spelling is of that detail
 
 
 def claim(dialogue: Dialogue, words: Vocabulary) -> None:
-    """As the detail that it follows or is part of. Else with digits it is a code, or a name."""
+    """A spelling has the kind of the detail beside it. With none, it is a name or a number."""
     for chain, parts in _chains(dialogue.tokens, words):
         named, letters, digits = parts["alphabet"], parts["letter"], parts["digit"]
         near = dialogue.kinds[max(chain.start - _NEAR, 0) : chain.stop + 1]
@@ -75,4 +76,4 @@ def _part(at: int, tokens: Sequence[Token], words: Vocabulary) -> tuple[str, int
     if forms.is_spelled(token) and token.is_letter:
         return "letter", 1
     is_digit = forms.is_numeral(token, words) and not forms.is_price_or_time(token)
-    return "digit" if is_digit else "", 1
+    return "digit" if is_digit and token.word not in _ORDINALS else "", 1

@@ -13,6 +13,13 @@ SHORT = 4  # words
 _INSIDE = frozenset("of the on in and de del dash slash a i to for um uh er sorry".split())  # noqa: SIM905
 _CONJUNCTIONS = frozenset({"and", "but", "because", "so", "if", "which", "since", "when"})
 _EVERYDAY = frozenset({"one", "second", "first", "oh", "o", "double"})
+_HEDGES = frozenset({"maybe", "probably", "think", "believe", "guess", "er", "alright"})
+_IN_A_VALUE = frozenset(
+    "apartment flat suite unit floor number street road avenue lane zip code capital lowercase "  # noqa: SIM905
+    "uppercase lower upper case letter word space spaces sign mark exclamation double triple "
+    "com net org co".split()
+)
+_COUNT = regex.compile(r"^(?:it's|that's) \d+ \p{L}{3,}s$")  # "it's 14 pages"
 _OF_A_DATE = regex.compile(r"[\d./'-]+(?:st|nd|rd|th|er)?|\p{L}+")
 
 
@@ -28,13 +35,15 @@ class Values:
     def within(self, kind: str, part: range, goes_on: bool = False) -> list[int]:
         """The answer in a reply. With `goes_on`, some of it was given before."""
         rest = [at for at in part if not self.is_chat(at)]
-        if rest and all(self._tokens[at].is_mark for at in rest):
-            return rest
+        marks = [at for at in rest if self._tokens[at].is_mark]
+        if marks == rest or (marks and kind == "name"):  # an earlier redaction took the answer
+            return marks
         if kind in OF_FIGURES:
             found = self.figures(kind, part)
             # Whisper makes words of digits, and a birthday may be "Halloween".
             is_odd = len(rest) <= SHORT and not goes_on and not any(map(self._is_measured, part))
-            if not is_odd or (found and not self.is_bare(part)):
+            is_odd &= kind != "number" or "the" not in self._said(self.trimmed(part)).split()
+            if marks or not is_odd or (found and not self.is_bare(part)):
                 return found
         found = []
         for clause in self.clauses(part):
@@ -43,11 +52,14 @@ class Values:
             own = self.trimmed(value)
             is_phrase = kind == "secret" and not goes_on and len(value) <= 2 * SHORT
             if own and self.is_bare(value) and not self.is_state(own[0]):
-                found += value if kind == "secret" and leads and len(own) < SHORT else own
+                is_whole = len(own) < SHORT if leads else self._opens_secret(value.start)
+                found += value if kind == "secret" and is_whole else own
             elif own and is_phrase and not cues.STALLING.search(said):
                 found += value
             elif kind not in OF_FIGURES:
-                found += self.proper(at for at in clause if at != part.start)
+                proper = self.proper(at for at in clause if at != part.start)
+                has_digits = kind in ("address", "secret")
+                found += (at for at in proper if has_digits or not self._said([at])[0].isdigit())
         return self.proper(found) if kind == "name" and len(found) > SHORT else found
 
     def figures(self, kind: str, part: range) -> list[int]:
@@ -69,11 +81,15 @@ class Values:
                     stretches.append([])
                 stretches[-1] += range(at, at + (size or 1))
             at += size or 1
+        found: list[int] = []
         for stretch in stretches:
             is_amount = len(stretch) <= 2 and any(map(self._is_measured, stretch))
-            if not (is_amount or self._said(stretch) in _EVERYDAY):
-                return stretch
-        return []
+            if is_amount or self._said(stretch) in _EVERYDAY:
+                continue
+            before = self._said(range(max(stretch[0] - 3, 0), stretch[0]))
+            if not found or (kind == "birthdate" and self._is_anothers(before, stretch)):
+                found += stretch
+        return found
 
     def clauses(self, part: range) -> Iterator[range]:
         first = part.start
@@ -103,10 +119,39 @@ class Values:
                 or len(self.trimmed(clause)) <= SHORT + 2
                 or self._is_spelled(clause)
             )
-            and not cues.is_among(self._said(clause))
+            and not cues.has_cue(self._said(clause))
             for clause in self.clauses(sentence)
             if self.trimmed(clause)
         )
+
+    def is_fragment(self, kind: str, sentence: range, is_asker: bool) -> bool:
+        """It reads as more of a value, such as a town, and not as a sentence of its own.
+
+        The one who asked may as well be going on to other things, so needs to be plainer.
+        """
+        own = [at for at in sentence if not self.is_chat(at)]
+        if any(map(self._is_measured, own)) and (is_asker or kind not in OF_FIGURES):
+            return False
+        if not is_asker or not self._tokens[sentence[0]].is_capitalised:  # a pause cut it off
+            return True
+        if cues.HOLDERS.search(said := self._said(sentence)) or _COUNT.search(said):
+            return False
+        if kind in OF_FIGURES:
+            return all(self._is_figure(kind, at) or self._said([at]) in _INSIDE for at in own)
+        known = _IN_A_VALUE | self._words.dot | self._words.signs
+        everyday = [
+            token
+            for token in (self._tokens[at] for at in own)
+            if token.text.islower()
+            and not (token.word in known or forms.is_spelled(token))
+            and not forms.is_numeral(token, self._words)
+        ]
+        is_question = "?" in self._tokens[sentence[-1]].gap
+        is_phrase = kind == "secret" and regex.fullmatch(r"\D+", said)
+        is_short = len(self.trimmed(sentence)) <= (SHORT if is_phrase else 2)
+        if is_question and kind != "email" and len(own) == 1 and own[0] == sentence[0]:
+            return kind == "secret" or not self._tokens[own[0]].word.isalpha()  # "Since?"
+        return not everyday or (is_short and (kind == "email" or not is_question))
 
     def is_bare(self, part: range) -> bool:
         """After any lead-in, no word of it makes a sentence."""
@@ -137,6 +182,15 @@ class Values:
         is_date = any(forms.is_month(self._tokens[at], self._words) for at in part[:1])
         said = self._said(part)
         return len(part) > 1 + is_date or (len(said) > 2 and not said.isalpha())
+
+    def _is_anothers(self, before: str, date: Sequence[int]) -> bool:
+        """A second date of birth in a sentence: "and Tom is the 9th of May 2011"."""
+        is_whole = len(date) > 2 and self._tokens[date[-1]].word.isdecimal()
+        return is_whole and bool(regex.search(r"(?:\bis|'s)(?: the)?$", before))
+
+    def _opens_secret(self, at: int) -> bool:
+        """A password may begin with a word of chat: "Correct horse"."""
+        return self._tokens[at].word not in self._words.common | self._words.fillers | _HEDGES
 
     def _is_figure(self, kind: str, at: int) -> bool:
         token, words = self._tokens[at], self._words

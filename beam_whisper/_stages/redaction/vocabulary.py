@@ -11,11 +11,12 @@ LANGUAGES = frozenset(_WORDS)
 
 class Vocabulary(NamedTuple):
     languages: tuple[str, ...]
-    secrets: frozenset[str]  # announce a number that identifies or pays
+    identifiers: frozenset[str]  # announce a number that identifies or pays
     holders: frozenset[str]  # have such a number, but also a balance or a time
     endings: frozenset[str]  # "the one ending in"
     links: frozenset[str]  # may stand between a holder and its number
     amounts: frozenset[str]  # announce an ordinary number
+    labels: frozenset[str]  # come right before a short, ordinary one: "flight 1142"
     units: frozenset[str]  # follow one
     months: frozenset[str]
     zeros: frozenset[str]
