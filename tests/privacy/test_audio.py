@@ -157,7 +157,7 @@ def test_a_source_is_never_overwritten_nor_copied_once_it_has_changed(run, expor
     soundfile.write(calls / "a.wav", np.pad(speech(), (32_000, 0)), 16_000)
     assert "has changed since it was transcribed" in export(status=3)
     assert not (tmp_path / "safe").exists()
-    assert "audio is copied whole" in export("--min_logprob=-1", status=2)
+    assert "--min_logprob is for" in export("--min_logprob=-1", status=2)
 
 
 def test_a_redaction_reaches_from_the_word_before_to_the_word_after():

@@ -26,10 +26,6 @@ SPOKEN = {
 }
 
 
-def words(text):
-    return re.findall(r"[\w']+", re.sub(r"\[[A-Z]+\]", "", text).lower())
-
-
 def test_no_detail_comes_back_and_the_other_words_do(command, data, tmp_path):
     (tmp_path / "in").mkdir()
     for path in [*data.glob("reported/secrets-*"), data / "reported/answers-in-turn.flac"]:
@@ -45,27 +41,28 @@ def test_no_detail_comes_back_and_the_other_words_do(command, data, tmp_path):
         found = beam_whisper.read_transcripts(tmp_path / name)
         return [each.text for each in sorted(found, key=lambda each: each.id)]
 
-    def export(name):
+    def check(name, redacted):
         run("export", tmp_path / name, "--format", "audio", "--to", tmp_path / f"{name}-safe")
+        for file, (start, end) in SPOKEN.items():
+            samples, rate = soundfile.read(tmp_path / f"{name}-safe" / file)
+            assert abs(samples[round(start * rate) : round(end * rate)]).max() < 0.001
+        again = heard(f"{name}-safe", f"{name}-again")
+        assert len(again) == 6 and not DETAILS.findall(" ".join(redacted + again))
+        back = total = 0
+        for before, after in zip(redacted, again, strict=True):
+            matcher = difflib.SequenceMatcher(None, words(before), words(after), autojunk=False)
+            back += sum(block.size for block in matcher.get_matching_blocks())
+            total += len(words(before))
+        return back / total
 
     with servers.serving(BASE):
-        redacted = heard("in", "at-once", "--redact", "all")
-        export("at-once")
-        again = heard("at-once-safe", "again")
-        heard("in", "afterwards")
-    heard("in", "afterwards", "--redact", "all")
-    export("afterwards")
+        shares = {"at once": check("at-once", heard("in", "at-once", "--redact", "all"))}
+        for timestamps in ("window", "segment"):
+            heard("in", timestamps, "--timestamps", timestamps)
+            shares[timestamps] = check(timestamps, heard("in", timestamps, "--redact", "all"))
+    print(shares)
+    assert min(shares.values()) >= 0.85, shares  # docs/redaction.md has the figures
 
-    assert len(again) == 6 and not DETAILS.findall(" ".join(redacted + again))
-    back = total = 0
-    for before, after in zip(redacted, again, strict=True):
-        matcher = difflib.SequenceMatcher(None, words(before), words(after), autojunk=False)
-        back += sum(block.size for block in matcher.get_matching_blocks())
-        total += len(words(before))
-    print(f"{back} of {total} other words came back")
-    assert back >= 0.85 * total  # the figure is in docs/redaction.md
 
-    # With no word times to go by, every word of each detail is silent all the same.
-    for name, (start, end) in SPOKEN.items():
-        samples, rate = soundfile.read(tmp_path / "afterwards-safe" / name)
-        assert abs(samples[round(start * rate) : round(end * rate)]).max() < 0.001
+def words(text):
+    return re.findall(r"[\w']+", re.sub(r"\[[A-Z]+\]", "", text).lower())
