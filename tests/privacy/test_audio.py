@@ -175,6 +175,12 @@ def test_a_redaction_reaches_from_the_word_before_to_the_word_after():
     assert cover("name", (0, 1), (20, 21), (50, 51)) == (18.5, 22.5)
 
 
+def test_a_redaction_reaches_past_a_word_that_is_timed_far_from_its_sentence():
+    words = Word(1, 2, "[ADDRESS]."), Word(2.5, 3, "I"), Word(5, 5.5, "have")
+    segments = [Segment(1, 5.5, "[ADDRESS]. I have", words=words)]
+    assert times.covering([Redaction("address", 1, 2)], segments, 9)[0].end == 5
+
+
 def test_the_narrow_times_of_release_0_2_silence_their_whole_segment():
     segments = (0, 4, "Hello."), (10, 20, "It is [NUMBER], thanks."), (20, 30, "Bye.")
     said = transcript(*segments, duration=30, redactions=(Redaction("number", 14, 15),))

@@ -20,9 +20,9 @@ DETAILS = re.compile(
 )
 SPOKEN = {
     "secrets-span-b.opus": (1.5, 7.8),
-    "secrets-back-b.opus": (4.5, 5.9),
-    "secrets-asin-b.opus": (1.0, 8.0),
-    "answers-in-turn.flac": (28.6, 37.0),
+    "secrets-back-b.opus": (4.6, 5.9),
+    "secrets-asin-b.opus": (2.4, 8.0),
+    "answers-in-turn.flac": (32.2, 37.0),
 }
 
 

@@ -1,7 +1,8 @@
 """When a detail was said, erring towards too long: its audio is silenced by these times."""
 
 import bisect
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 from beam_whisper.transcript import Redaction, Segment, Word
 
@@ -11,6 +12,7 @@ _UNTIMED_MARGIN = 1.0  # beyond those of a segment, which Whisper only estimates
 # and some of them may not have been written down at all.
 _REACH = {"name": 1.5}
 _DICTATED_REACH = 5.0
+_STRAY_PAUSE = 1.5
 
 
 def covering(
@@ -22,7 +24,9 @@ def covering(
         *untimed,
         *(word for segment in segments for word in segment.words),
     ]
-    starts, ends = sorted(each.start for each in spoken), sorted(each.end for each in spoken)
+    strays = set(_strays(segments))
+    starts = sorted(each.start for each in spoken if each not in strays)
+    ends = sorted(each.end for each in spoken)
     result = []
     for each in redactions:
         mark = f"[{each.kind.upper()}]"
@@ -36,3 +40,16 @@ def covering(
         end = min(end, max(duration, each.end))
         result.append(Redaction(each.kind, round(max(start, 0.0), 3), round(end, 3)))
     return result
+
+
+def _strays(segments: Sequence[Segment]) -> Iterator[Word]:
+    """A sentence's first word, timed long before its second.
+
+    Where Whisper skips the end of a detail, the next word is often placed on the skipped speech.
+    """
+    for channel in {segment.channel for segment in segments}:
+        words = [word for each in segments if each.channel == channel for word in each.words]
+        for word, following in itertools.pairwise(words):
+            opens = word.word[:1].isupper() and word.word[-1].isalpha()
+            if opens and following.start - word.end > _STRAY_PAUSE:
+                yield word
