@@ -61,7 +61,9 @@ def test_questions_and_dates_in_another_language():
 
 
 def test_the_model_finds_an_address_that_nothing_announces():
-    said = transcript((0, 9, "The new place, 19 Rue Cler, Paris, is ready on May 4th."))
-    assert "Cler" in redact(said, "addresses").text
-    result = redact(said, "addresses", MODELS)
-    assert result.text == "The new place, [ADDRESS], is ready on May 4th."
+    [line] = [line for line in redaction_text.lines("hard") if "West Alameda" in line]
+    said = redaction_text.call(line)
+    assert "Alameda" in redact(said, "addresses").text
+    assert "what's the new place? [ADDRESS]. And that's effective January 1st?" in (
+        redact(said, "addresses", MODELS).text
+    )
