@@ -54,6 +54,11 @@ def may_be_corrected(record: Record) -> bool:
     return record.get("checksum") != checksum(record)
 
 
+def without_words(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """For a redacted output. The column `txt` is a shard's own transcript of the recording."""
+    return {name: value for name, value in metadata.items() if name != "txt"}
+
+
 def as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """A program's metadata may hold dates, NumPy's numbers or NaN."""
 

@@ -65,6 +65,7 @@ def plan(
 ) -> Decision:
     """`content` is that of the candidate's record. A `Work` that comes back has a `need`."""
     work, stored, error = candidate
+    work = replace(work, audio=replace(work.audio, metadata=_to_store(work.audio.metadata, run)))
     record, damage = _decoded(content, stored.stem, work.id)
     is_at_home = work.source in (stored.entry.source, record and record["source"])
     if error and error.reason == "not_found" and record and is_at_home:
@@ -88,7 +89,7 @@ def plan(
         return _with_settings(planned, Need.NEW if content is None else Need.DAMAGED, settings)
     if record["fingerprint"] != work.fingerprint and not is_at_home:
         return _conflict(work, record["source"])
-    metadata = record.get("metadata", {}) | work.audio.metadata
+    metadata = _to_store(record.get("metadata", {}) | work.audio.metadata, run)
     planned = replace(planned, audio=replace(work.audio, metadata=metadata))
     need, settings = _need(record, work.audio, is_own, run)
     # If its new metadata is an erased person's, the record takes it, and is erased with that.
@@ -142,7 +143,8 @@ def cache_key(work: Work, run: RunSettings) -> str | None:
     """Stands for all that `plan` goes by but the record. None for a file that is not there."""
     counted = (*run.forced, *affecting(Affects.TIMES, Affects.STAGES))
     given = {name: value for name, value in run.given.items() if name in counted}
-    facts = [given, run.may_redo, run.redo_below, _row(work.audio), work.audio.metadata]
+    metadata = _to_store(work.audio.metadata, run)
+    facts = [given, run.may_redo, run.redo_below, _row(work.audio), metadata]
     key = f"{identity.file_key(work)}:{ids.short_hash(json.dumps(facts))}"
     return key if work.entry and work.entry.etag else None
 
@@ -162,6 +164,10 @@ def finished(work: Work, stored: Stored, run: RunSettings, output: Output) -> Fi
 def is_stored_as(language: str | None, stored: str | None) -> bool:
     """Release 0.1 stored zh for zh-CN and zh-TW alike."""
     return stored in (language, (language or "").partition("-")[0])
+
+
+def _to_store(metadata: dict[str, Any], run: RunSettings) -> dict[str, Any]:
+    return records.without_words(metadata) if run.settings.redact else metadata
 
 
 def _decoded(content: bytes | None, stem: str, name: str) -> tuple[Record | None, str | None]:

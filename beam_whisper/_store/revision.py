@@ -114,6 +114,8 @@ class Revision:
         transcript = _stages.apply(records.to_transcript(record), context)
         now = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
         revised = record | replace(transcript, transcribed_at=now).to_dict()
+        if wanted.redact:
+            revised["metadata"] = records.without_words(revised["metadata"])
         checksum = None if records.may_be_corrected(record) else records.checksum(revised)
         settings = record["settings"] | asdict(wanted.for_storing())
         return revised | {"checksum": checksum, "settings": settings}
@@ -245,13 +247,15 @@ class _Redacting:
                     storage.write(entry.path, f"{text}\n")
             elif name == "failures.jsonl":
                 failures = list(map(json.loads, storage.lines(entry.path)))
-                if (clean := list(map(_without_prompt, failures))) != failures:
+                if (clean := list(map(_without_spoken_words, failures))) != failures:
                     storage.write(entry.path, b"".join(map(records.encode, clean)))
             elif name != "error.txt":
                 yield entry.path
 
 
-def _without_prompt(failure: dict[str, Any]) -> dict[str, Any]:
+def _without_spoken_words(failure: dict[str, Any]) -> dict[str, Any]:
+    if failure.get("metadata"):
+        failure = failure | {"metadata": records.without_words(failure["metadata"])}
     if failure["reason"] != "bad_manifest_row" or not failure.get("metadata"):
         return failure
     return failure | {"metadata": manifests.without_prompt(failure["metadata"], failure["message"])}

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tarfile
 
 from beam_whisper._store.output import Output
 from pipelines._commands import _dispatch
@@ -154,3 +155,19 @@ def test_all_given_again_adds_the_kinds_that_it_has_gained(run, stand_in, tmp_pa
         "My PIN is [NUMBER]. I was born on [BIRTHDATE], as it says here."
     )
     assert not stand_in.asked and not traces(result.folder, "May 4")
+
+
+def test_a_shards_own_transcript_is_left_out_of_a_redacted_output(run, stand_in, tmp_path):
+    (tmp_path / "said.txt").write_text(SAID)
+    for name in "abc":
+        with tarfile.open(tmp_path / f"{name}.tar", "w") as shard:
+            shard.add(write_clips(tmp_path / name, 1) / "000.wav", "0.wav")
+            shard.add(tmp_path / "said.txt", "0.txt")
+
+    def shards(names, *flags):
+        return run(*(word for n in names for word in ("--input", tmp_path / f"{n}.tar")), *flags)
+
+    assert traces(shards("ab").folder, "Okafor")
+    assert not traces(shards("bc", "--redact", "numbers").folder, "Okafor")
+    again = shards("abc")
+    assert again.counts == (0, 3, 0) and not traces(again.folder, "Okafor")
