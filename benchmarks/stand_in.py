@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.path == "/v1/models":
             self._send(200, {"data": [{"id": self.server.model}]})
         elif self.path == STATUS_ROUTE:  # for when it plays a server of our own
-            self._send(200, {"decoding": False, "aligner": False})
+            self._send(200, {"decoding": False})
         else:
             self._send(200 if self.path == "/health" else 404, b"")
 

@@ -139,7 +139,7 @@ class Settings:
     speaker_model: str | None = _setting(
         None,
         Affects.STAGES,
-        "a hub name or a folder with a voice encoder (Resemblyzer's)",
+        "a hub name or a folder with a voice encoder (Resemblyzer's and JaNet)",
         metavar="NAME",
         parse=parse_model,
     )

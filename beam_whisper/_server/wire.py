@@ -59,7 +59,7 @@ def served_models(endpoint: Endpoint) -> list[str]:
 
 
 def our_routes(endpoint: Endpoint) -> dict[str, bool] | None:
-    """Whether the server has `decoding` and an `aligner` of ours. None without our plugin."""
+    """Whether the server has a `decoding` of ours. None without our plugin."""
     try:
         return call(endpoint, "GET", STATUS_ROUTE, timeout=60).json()
     except Refused:

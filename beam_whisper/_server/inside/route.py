@@ -61,8 +61,7 @@ class Plugin:
         self._aligner = BatchQueue(engine_client, "align", _ALIGNED_TOGETHER.get(device, 4))
 
     async def _status(self, request: fastapi.Request) -> fastapi.Response:
-        has = {"decoding": True, "aligner": self._aligner is not None}
-        return fastapi.responses.JSONResponse(has)
+        return fastapi.responses.JSONResponse({"decoding": True})
 
     async def _decode(self, request: fastapi.Request) -> fastapi.Response:
         asked = protocol.decode(protocol.Request, await request.body())
