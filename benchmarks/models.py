@@ -36,7 +36,7 @@ def main() -> None:
     with measure.scratch_folder() as scratch:
         read, known = _chapter_openings(scratch, 60 * given.minutes)
         talk = _talk(60 * given.minutes)
-        [vllm] = importlib.metadata.packages_distributions()["vllm"]
+        vllm = importlib.metadata.packages_distributions()["vllm"][0]
         print(f"{vllm} {importlib.metadata.version(vllm)}, {measure.machine()}")
         print(f"{read.seconds:.0f} s of read speech, {talk.seconds:.0f} s of talk\n")
         rows = [_row(model, given.vllm_server_kwargs, read, known, talk) for model in given.models]

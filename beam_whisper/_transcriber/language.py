@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from beam_whisper._core.errors import JobError, RecordingError, UsageError
 from beam_whisper._core.families import Detection
 from beam_whisper._core.settings import Settings
 from beam_whisper._server.protocol import Reply, Request
-from beam_whisper._transcriber import speech_check
+from beam_whisper._transcriber import speech_check, timing
 from beam_whisper._transcriber.fallback import Decoder
 from beam_whisper._transcriber.inference import Inference
 
@@ -42,6 +43,7 @@ class Guess:
     reply: Reply | None = None  # the window's text, if that came along
     probability: float = 1.0
     is_told: bool = True  # False if the model does better to choose for itself
+    findings: Findings | None = None  # if the aligner alone named it: has the stretches' too
 
 
 def guess(window: Window, expected: str | None, settings: Settings, inference: Inference) -> Guess:
@@ -63,16 +65,40 @@ def guess(window: Window, expected: str | None, settings: Settings, inference: I
     allowed = languages.codes(settings.language)
     must_tell = bool(named or allowed) or family.detection is Detection.NONE
     try:
-        odds = inference.inspect(Query(window.pcm)).language_odds()
+        findings = inference.inspect(Query(window.pcm, stretches=timing.stretches(window)))
     except NoAligner as error:
         choices = allowed or family.languages
         if family.detection is Detection.NONE and len(choices) > 1:
             message = f"{inference.model} cannot detect a language, so give --language. {error}"
             raise JobError(message) from error
         return Guess(expected or (choices[0] if allowed else named), is_told=must_tell)
+    odds = findings.language_odds()
     best = _likeliest(odds, handicaps)
-    probability = 1.0 if named else odds[best]
-    return Guess(best, None, probability, is_told=must_tell or probability >= _SETTLED)
+    if named:
+        return Guess(best)
+    return Guess(best, None, odds[best], must_tell or odds[best] >= _SETTLED, findings)
+
+
+def divided(
+    window: Window, whole: Guess, settings: Settings, inference: Inference
+) -> list[tuple[Window, Guess]]:
+    """The window's part in each language. What seems foreign among the rest must seem so alone."""
+    assert whole.findings
+    by_stretch = [whole.findings.language_odds(row + 1) for row in range(len(window.stretches))]
+    handicaps = _penalties(0, None, settings)
+    guesses = {whole.language: whole}
+    spoken = np.full(len(window), whole.language, object)
+    rows = itertools.groupby(range(len(by_stretch)), lambda n: _likeliest(by_stretch[n], handicaps))
+    for code, run in ((code, list(run)) for code, run in rows):
+        is_likely = max(by_stretch[row][code] for row in run) >= _FOREIGN
+        if code != whole.language and is_likely and len(run) < len(by_stretch):
+            frames = slice(window.stretches[run[0]][0], window.stretches[run[-1]][1])
+            found = guess(window[frames], whole.language, settings, inference)
+            guesses.setdefault(found.language, found)
+            spoken[frames] = found.language
+    if len(guesses) == 1:
+        return [(window, whole)]
+    return [(window[spoken == code], found) for code, found in guesses.items() if code in spoken]
 
 
 def _identified(request: Request, inference: Inference) -> Reply:
@@ -99,7 +125,7 @@ def detect(
             break
     winner = max(votes, key=votes.__getitem__)
     agreeing = {window: found for window, found in guesses.items() if found.language == winner}
-    return replace(next(iter(agreeing.values())), reply=None), agreeing
+    return replace(next(iter(agreeing.values())), reply=None, findings=None), agreeing
 
 
 def foreign(

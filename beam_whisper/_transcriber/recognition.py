@@ -11,6 +11,7 @@ from beam_whisper._audio.cutting import best_cut
 from beam_whisper._audio.gain import evened
 from beam_whisper._audio.window import Window, runs
 from beam_whisper._core import languages
+from beam_whisper._core.families import Detection
 from beam_whisper._core.settings import Settings
 from beam_whisper._core.turns import TURN_BREAK_SECONDS
 from beam_whisper._transcriber import coverage, language, repeats, speech_check, timing
@@ -53,13 +54,17 @@ class Recogniser:
     def _recognise(self, window: Window, known: Guess | None) -> Recognised:
         self.inference.count("windows")
         found = known or self.expected
-        # With a prompt, detecting the language costs a second pass, and a model with one language
-        # has nothing to choose. The aligner notices a change.
-        is_settled = self.settings.prompt and self.inference.aligner_is_cheap
-        is_settled = is_settled or len(self.inference.family().languages) == 1
+        family = self.inference.family()
+        # With a prompt, it costs Whisper a second pass to detect the language, and a model with
+        # one language has nothing to choose. The aligner notices a change.
+        is_dear = self.settings.prompt and family.detection is Detection.NAMES
+        is_settled = (is_dear and self.inference.aligner_is_cheap) or len(family.languages) == 1
         if known is None and (self._not_known(found) or not is_settled):
             found = self._guess(window, self.expected.language)
-        return self._heard(window, found, may_divide=True)
+        if found.findings is None:
+            return self._heard(window, found, may_divide=True)
+        parts = language.divided(window, found, self.settings, self.inference)
+        return sum((self._heard(*part, may_divide=False) for part in parts), Recognised())
 
     def _guess(self, window: Window, expected: str | None) -> Guess:
         if len(languages.codes(self.settings.language)) == 1:
@@ -70,17 +75,10 @@ class Recogniser:
         return Decoder(self.inference, self.settings, found.language, found.is_told)
 
     def _heard(self, window: Window, found: Guess, may_divide: bool) -> Recognised:
-        if not (unknown := self._not_known(found)):
-            hypotheses = self._decoder(found).decode(window, found.reply)
-            return sum((self._check(each, may_divide) for each in hypotheses), Recognised())
-        # The model would invent words for it. Some of the window may be in a language that it has.
-        query = Query(window.pcm, stretches=timing.stretches(window))
-        has_parts = may_divide and len(window.stretches) > 1
-        if has_parts and (findings := self.inference.inspect_if_able(query)):
-            within, _ = language.foreign(window, found.language, findings, self.settings)
-            if within.any() and (divided := self._divided(window, found.language, within)):
-                return divided
-        return Recognised([], [TranscriptWarning(LEFT_OUT, unknown, window.start, window.end)])
+        if unknown := self._not_known(found):  # the model would invent words for it
+            return Recognised([], [TranscriptWarning(LEFT_OUT, unknown, window.start, window.end)])
+        hypotheses = self._decoder(found).decode(window, found.reply)
+        return sum((self._check(each, may_divide) for each in hypotheses), Recognised())
 
     def _not_known(self, found: Guess) -> str | None:
         """What to warn of, if the model does not have this language."""

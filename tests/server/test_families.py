@@ -143,6 +143,19 @@ def test_a_stretch_in_such_a_language_is_left_out_even_if_it_comes_first(new_fam
     assert max(asked.seconds for asked in stand_in.asked) <= 12
 
 
+def test_each_language_of_a_window_is_sent_alone_and_once(stand_in, data):
+    stand_in.model = CANARY
+    german, japanese = (
+        corpus.load(data / "multilingual" / name)
+        for name in ("fleurs-de-004.ogg", "fleurs-ja-1837.wav")
+    )
+    parts = [speech("voicemail.mp3"), silence(1), german, silence(1), japanese[: 6 * RATE]]
+    transcript = transcribe(Audio(samples=np.concatenate(parts)), server_url=stand_in.url)
+    sent = [(asked.form["language"], round(asked.seconds)) for asked in stand_in.asked]
+    assert sent[:2] == [("en", 8), ("de", 8)]
+    assert [each.start > 18 for each in transcript.warnings if "Japanese" in each.message] == [True]
+
+
 def test_no_request_invites_the_servers_own_temperature_fallback(stand_in):
     transcribe(SAMPLES / "welcome.flac", server_url=stand_in.url)
     greedy = [
@@ -176,3 +189,13 @@ def test_a_doubtful_record_stays_if_the_better_model_lacks_its_language(run, sta
     result = run(*given, "--model", stand_in.model, "--redo_below", "-0.5", status=3)
     assert "German" in result.failures["german.opus"]["message"]
     assert result.record("german.opus")["text"] == first["text"]
+
+
+def test_an_outputs_prompt_is_not_dropped_unasked_for_another_model(run, stand_in):
+    given = ("--input", SAMPLES / "welcome.flac", "--language", "en")
+    run(*given, "--prompt", "Ann")
+    stand_in.model = CANARY
+    redo = (*given, "--model", CANARY, "--overwrite")
+    assert "give --prompt ''" in run(*redo, status=2).err
+    assert run(*redo, "--prompt", "").record("welcome.flac")["model"] == CANARY
+    assert "prompt" not in stand_in.asked[-1].form

@@ -4,9 +4,10 @@ import dataclasses
 import itertools
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from beam_whisper import VLLMWhisperModelHandler
-from beam_whisper._server import flags, hardware
+from beam_whisper._server import flags, hardware, warm_up, wire
 from beam_whisper._transcriber import worker
 from tests.helpers import SAMPLES, TINY, VOICEMAIL, errors
 from tests.server import official_vllm
@@ -24,6 +25,24 @@ def as_if_on_a_gpu(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+def check_that_the_stock_route_tries_once(endpoint):
+    def tries(ask):
+        def finished():
+            families = text_string_to_metric_families(wire.metrics(endpoint))
+            [counter] = [family for family in families if family.name == "vllm:request_success"]
+            return sum(sample.value for sample in counter.samples if "_total" in sample.name)
+
+        before = finished()
+        ask()
+        return finished() - before
+
+    # English taken for Amharic scores low, so vLLM would try it again by itself.
+    doubtful = dataclasses.replace(warm_up.request(TINY), language="am", max_tokens=3)
+    plain = {"model": TINY, "language": "am", "max_completion_tokens": 3}
+    assert tries(lambda: wire.post_audio(endpoint, "transcriptions", doubtful.pcm, plain, 600)) > 1
+    assert tries(lambda: wire.ask_stock_route(endpoint, TINY, doubtful, 600)) == 1
+
+
 @pytest.mark.parametrize("api_processes", [1, 2])
 def test_it_gives_the_words_their_times_and_the_language(as_if_on_a_gpu, api_processes, caplog):
     caplog.set_level("INFO", "beam_whisper.vllm")
@@ -36,6 +55,8 @@ def test_it_gives_the_words_their_times_and_the_language(as_if_on_a_gpu, api_pro
         model = handler.load_model()
         batch = [SAMPLES / "voicemail.mp3"]
         [prediction] = handler.run_inference(batch, model, {"timestamps": "word"})
+        if api_processes == 1:
+            check_that_the_stock_route_tries_once(model.client._server.endpoint())
     assert "(v0.36.0)" in caplog.text
     assert model.client.has_aligner  # so the times are the server's
     transcript = prediction.inference

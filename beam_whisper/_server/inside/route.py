@@ -65,7 +65,7 @@ class Plugin:
 
     async def _decode(self, request: fastapi.Request) -> fastapi.Response:
         asked = protocol.decode(protocol.Request, await request.body())
-        return fastapi.Response(await _until_client_leaves(self._answer(asked), request))
+        return await _response(self._answer(asked), request)
 
     async def _answer(self, asked: protocol.Request) -> bytes:
         reply, findings = await self._decoding.answer(asked), b""
@@ -78,7 +78,7 @@ class Plugin:
         if self._aligner is None:
             raise fastapi.HTTPException(404, "The server has no aligner.")
         protocol.decode(Query, body)  # one that is malformed must not fail its whole batch
-        return fastapi.Response(await _until_client_leaves(self._aligner.ask(body), request))
+        return await _response(self._aligner.ask(body), request)
 
     async def _analyse_voices(self, request: fastapi.Request) -> fastapi.Response:
         pcm = await request.body()
@@ -89,6 +89,12 @@ class Plugin:
         except JobError as error:
             raise fastapi.HTTPException(404, str(error)) from error
         return fastapi.Response(await self._voices.ask(pcm))
+
+
+async def _response(work: Any, request: fastapi.Request) -> fastapi.Response:
+    """If the client has left, vLLM gives None or a response of its own, by its release."""
+    content = await _until_client_leaves(work, request)
+    return fastapi.Response(content if isinstance(content, bytes) else b"")
 
 
 @with_cancellation
