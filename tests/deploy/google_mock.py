@@ -111,7 +111,8 @@ class Project:
         if method == "POST":
             launches.append(body["launchParameter"])
             return 200, {"job": {"id": "j"}}
-        job = {"id": "j", "createTime": "2026-03-01T00:00:00Z", "currentState": "JOB_STATE_RUNNING"}
+        times = dict.fromkeys(("createTime", "currentStateTime"), "2026-03-01T00:00:00Z")
+        job = {"id": "j", "currentState": "JOB_STATE_RUNNING", **times}
         return 200, {"jobs": [job | {"name": launch["jobName"]} for launch in launches]}
 
     def _iam(self, method, path, query, body):

@@ -1,0 +1,76 @@
+"""`WatchRecordings` in a program's own pipeline, on the runner for one machine."""
+
+import contextlib
+import shutil
+import threading
+
+import apache_beam as beam
+import pytest
+
+from beam_whisper import Transcribe, VLLMWhisperModelHandler
+from beam_whisper._core import storage, streams
+from beam_whisper._sources import watching
+from beam_whisper._store import catch_up
+from beam_whisper.io import SkipFinished, WatchRecordings, WriteTranscripts
+from benchmarks import emulator
+from tests.helpers import SAMPLES, Result, wait_for, write_clips
+
+
+def new_pipeline():
+    return beam.Pipeline("FnApiRunner", argv=["--direct_num_workers=2"])
+
+
+@pytest.fixture
+def watch(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setattr(catch_up, "SECONDS", 0.1)
+    monkeypatch.setattr(watching, "LISTING_SECONDS", 0.1)
+
+    @contextlib.contextmanager
+    def watch(place):
+        handler = VLLMWhisperModelHandler(stand_in.model, server_url=stand_in.url)
+        pipeline, output = new_pipeline(), tmp_path / "out"
+        pending = (pipeline | WatchRecordings(place)).recordings | SkipFinished(output, handler)
+        results = pending.recordings | Transcribe(handler)
+        _ = (results.transcripts, results.failures, pending.skipped) | WriteTranscripts(output)
+        thread = threading.Thread(target=pipeline.run, daemon=True)
+        thread.start()
+        try:
+            yield Result(0, "", "", output)
+        finally:
+            streams.close_all()
+            thread.join(30)
+        assert not thread.is_alive()
+
+    return watch
+
+
+def test_a_nightly_output_goes_on_as_a_stream(watch, run, stand_in, tmp_path):
+    folder = tmp_path / "in"
+    first, second, third = sorted(write_clips(folder / "2026-03-01", 3).iterdir())
+    third = third.rename(tmp_path / "third.wav")
+    run("--input", folder / "{date}", "--date", "2026-03-01")
+    second.rename(folder / "moved.wav")
+    stand_in.asked.clear()
+    with watch(folder) as output:
+        wait_for(lambda: output.ids == ["2026-03-01/000.wav", "moved.wav"])
+        shutil.copy(third, first.with_name("late.wav"))
+        shutil.copy(first, folder / "copy.wav")
+        wait_for(lambda: len(output.ids) == 4)
+    assert output.counts == (2, 2, 0) and len({each.seconds for each in stand_in.asked}) == 2
+    assert not list(output.folder.glob(".state/pending/*"))
+
+
+def test_a_bucket_is_watched_by_listing_it(watch):
+    with emulator.cloud_storage():
+        storage.write("gs://b/in/a.flac", (SAMPLES / "welcome.flac").read_bytes())
+        with watch("gs://b/in") as output:
+            wait_for(lambda: output.ids == ["a.flac"])
+            storage.write("gs://b/in/b.mp3", (SAMPLES / "voicemail.mp3").read_bytes())
+            wait_for(lambda: output.ids == ["a.flac", "b.mp3"])
+    assert output.counts == (2, 0, 0)
+
+
+def test_an_error_in_one_thread_ends_the_pipeline(recordings):
+    with pytest.raises(Exception, match="division by zero"), new_pipeline() as pipeline:
+        found = pipeline | WatchRecordings(recordings / "calls")
+        _ = found.recordings | beam.Map(lambda _: 1 / 0)
