@@ -82,7 +82,8 @@ def _chapter_openings(folder: Path, seconds: float) -> tuple[Corpus, _Words]:
 
 def _talk(seconds: float) -> Corpus:
     """Whole conversations, the shortest first."""
-    texts, total = {}, 0.0
+    texts: dict[Path, str | None] = {}
+    total = 0.0
     references = corpus.talk().texts
     for row in sorted(corpus.table("talk"), key=lambda row: float(row["seconds"])):
         path = corpus.DATA / "talk" / row["file"]
