@@ -14,7 +14,6 @@ _MAX_FILES = 32
 _MAX_BYTES = 2**21
 _MEMORY_OF_A_PROCESS = 2 * 2**30  # with its decoders, and room to spare
 _MAX_PROCESSES_FOR_A_GPU = 32
-_FEW_CORES, _THREADS_FOR_FEW_CORES = 4, 3  # whose batches keep such a server busy
 _THREADS_OF_A_STREAM_ON_A_GPU = 64
 
 
@@ -24,7 +23,6 @@ def choose(
     inputs: Inputs,
     batch_size: int,
     machine: Hardware,
-    serves_here: bool,
 ) -> None:
     direct = options.view_as(DirectOptions)
     if any(flag.startswith("--direct") for flag in beam_flags):
@@ -40,8 +38,6 @@ def choose(
         if room >= direct.direct_num_workers:
             direct.direct_running_mode = "multi_processing"
             direct.direct_num_workers = min(wanted, room, _MAX_PROCESSES_FOR_A_GPU * machine.gpus)
-    elif serves_here and machine.cores <= _FEW_CORES and _is_local(inputs):
-        direct.direct_num_workers = _THREADS_FOR_FEW_CORES
 
 
 def choose_for_a_stream(
@@ -50,11 +46,6 @@ def choose_for_a_stream(
     """Each thread has one recording under way, and a GPU needs many."""
     if machine.gpus and not any(flag.startswith("--direct") for flag in beam_flags):
         options.view_as(DirectOptions).direct_num_workers = _THREADS_OF_A_STREAM_ON_A_GPU
-
-
-def _is_local(inputs: Inputs) -> bool:
-    """Else more threads hide the wait for a bucket, which a manifest's rows may name too."""
-    return not (inputs.manifests or any(map(storage.is_remote, [*inputs.paths, inputs.output])))
 
 
 def _is_small(inputs: Inputs, most_files: int) -> bool:

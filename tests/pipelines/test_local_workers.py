@@ -8,9 +8,9 @@ from beam_whisper._sources.inputs import Inputs
 from pipelines._runners import beam_options, local_workers
 
 
-def chosen(path, *flags, batch_size=32, gpus=0, cores=16, gigabytes=64, serves_here=True):
+def chosen(path, *flags, batch_size=32, gpus=0, cores=16, gigabytes=64):
     options, machine = beam_options.checked(flags), Hardware(gpus, cores, False, gigabytes * 2**30)
-    local_workers.choose(options, flags, Inputs.of(path), batch_size, machine, serves_here)
+    local_workers.choose(options, flags, Inputs.of(path), batch_size, machine)
     direct = options.view_as(DirectOptions)
     return direct.direct_num_workers, direct.direct_running_mode == "multi_processing"
 
@@ -36,13 +36,6 @@ def test_only_a_small_job_gets_one_worker(tmp_path, files, size, expected):
 def test_an_archive_is_not_one_recording(tmp_path):
     zipfile.ZipFile(tmp_path / "calls.zip", "w").close()
     assert workers(tmp_path / "calls.zip") == 8
-
-
-def test_a_server_on_few_cores_gets_few_threads(tmp_path):
-    zipfile.ZipFile(shard := tmp_path / "calls.zip", "w").close()
-    assert workers(shard, cores=2) == 3
-    assert workers(shard, cores=2, serves_here=False) == 8
-    assert workers("gs://calls/inbox", cores=2) == 8
 
 
 def test_beside_a_gpu_each_core_gets_a_process_as_far_as_memory_goes(tmp_path):

@@ -62,8 +62,7 @@ def launch(
             local_workers.choose_for_a_stream(options, beam_flags, hardware.detect())
             return _stream_here(build, job, beam_options.new_pipeline(options), channel)
         batch_size = job.handler._batching.size_limit
-        machine, serves_here = hardware.detect(), not arguments.server_url
-        local_workers.choose(options, beam_flags, inputs, batch_size, machine, serves_here)
+        local_workers.choose(options, beam_flags, inputs, batch_size, hardware.detect())
         pipeline = beam_options.new_pipeline(options)
         with turn_at(output) as waited:
             return _run_here(build, resolve(channel.progress) if waited else job, pipeline, channel)
