@@ -23,6 +23,7 @@ from beam_whisper._server.hardware import cpu_flags
 Multiply = Callable[[Tensor, Tensor | None], Tensor]  # takes the inputs and the bias
 Kernel = Callable[[Tensor], Multiply]  # takes the weights, shaped (inputs, outputs)
 _MIN_OUTPUTS = 256  # fewer are the odds of languages, which cost little and decide much
+_MIN_VOCABULARY = 50_000  # its table is a third of the weights, and now only looked up
 
 
 class Backend(TorchBackend):
@@ -32,9 +33,13 @@ class Backend(TorchBackend):
         super().__init__(torch.device("cpu"), torch.float32)
         self._kernel = kernel
 
+    def tensor(self, array: np.ndarray) -> Tensor:
+        tensor = super().tensor(array)
+        return tensor.half() if array.ndim == 2 and len(array) > _MIN_VOCABULARY else tensor
+
     def linear(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
         if len(weight) < _MIN_OUTPUTS:
-            return super().linear(weight, bias)
+            return super().linear(weight.float(), bias)
         multiply = self._kernel(weight.T)
         return lambda inputs: multiply(inputs, bias)
 
@@ -48,6 +53,7 @@ def replace(layer: Any, kernel: Kernel) -> None:
             multiply = kernel(layer.cpu_linear(identity, layer.weight, None))
     elif isinstance(layer, ParallelLMHead):
         multiply = kernel(layer.weight.data.T)
+        layer.weight.data = layer.weight.data.half()
     else:
         return
     layer.cpu_linear = lambda inputs, _, bias: multiply(inputs, bias)
