@@ -77,7 +77,7 @@ def test_a_night_touches_only_its_own_day(run, requests, tmp_path):
     lines = [line.replace("%2F", "/") for line, _ in requests]
     assert not [line for line in lines if "2026/03/01" in line or "2026-03-01" in line]
     unbounded = [line for line in lines if "prefix=" in line and "maxResults" not in line]
-    # A day, half-written files, unfinished runs, and the hashes of what was erased.
-    short = ("2026", "tables/.", ".state/pending/", "erased/")
+    # A day, half-written files, unfinished runs, and the hashes of what is soundless or erased.
+    short = ("2026", "tables/.", ".state/pending/", ".state/soundless/", "erased/")
     assert not [line for line in unbounded if not any(part in line for part in short)]
     assert len(list(storage.walk("gs://b/out/tables/"))) == 2

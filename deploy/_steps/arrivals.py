@@ -20,7 +20,7 @@ def notify(deployment: Deployment) -> None:
     kind = "storage buckets notifications"
     listed = json.loads(gcloud.run(gcloud.command(f"{kind} list", bucket, "--format=json")) or "[]")
     found = (each["Notification Configuration"] for each in listed)
-    ours = [each for each in found if each["topic"].endswith(f"/{topic}")]
+    ours = [each for each in found if each["topic"].endswith(topic)]
     current = next((each for each in ours if each.get("object_name_prefix", "") == prefix), None)
     if not current:  # gcloud also lets the bucket's service agent publish to the topic
         settings = (f"--topic={topic}", "--event-types=OBJECT_FINALIZE", "--payload-format=json")

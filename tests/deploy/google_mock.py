@@ -100,7 +100,8 @@ class Project:
             return self._add(f"{path}/{number}", body | {"id": number})
         if method == "DELETE":
             return 200, self.resources.pop(path)
-        return 200, {"items": [item for name, item in self.resources.items() if path in name]}
+        if path.endswith("/notificationConfigs"):
+            return 200, {"items": [item for name, item in self.resources.items() if path in name]}
 
     def _pubsub(self, method, path, query, body):
         if method == "PUT":
