@@ -115,10 +115,7 @@ def test_deploying_and_a_dry_run_of_its_job(user_with_no_server):
             "beam-whisper transcribe --runner DataflowRunner --project my-project "
             "--region us-central1 --temp_location gs://my-project-beam-whisper/temp",
             shlex.join(f"--{pair}" for pair in parameters.split("^")[2].split("~"))
-            + " --no_auth --template_location job.json",
+            + " --dry_run=True",
         )
-    job = user.json("job.json")
-    assert job["type"] == "JOB_TYPE_STREAMING" and "until you drain it" in result.err
-    assert [option[:33] for option in job["environment"]["serviceOptions"]] == [
-        "worker_accelerator=type:nvidia-l4"
-    ]
+    for part in ("type:nvidia-l4", "until you drain it", "built, and not submitted"):
+        assert part in result.err
