@@ -54,6 +54,7 @@ def qwen3_asr(folder):
             "encoder_layers": 1,
             "encoder_attention_heads": HEADS,
             "downsample_hidden_size": 8,
+            "conv_chunksize": 500,  # as published; vLLM 0.36 has no default for it
         },
         text_config={
             "vocab_size": len(tokenizer),
