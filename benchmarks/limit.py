@@ -18,16 +18,11 @@ _STATES = 1500  # of a window
 
 
 class Rates(NamedTuple):
-    products: float  # operations a second, in the server's floating-point type
-    weight_products: float  # the same for the encoder's weights, which may be int8
+    products: float  # operations a second: in bfloat16, or without that in int8
     memory: float  # bytes read a second
-    value_bytes: int
 
     def __str__(self) -> str:
-        return (
-            f"{self.products / 1e9:.0f} GFLOP/s, {self.weight_products / 1e9:.0f} with the "
-            f"encoder's weights, and {self.memory / 1e9:.0f} GB/s"
-        )
+        return f"{self.products / 1e9:.0f} billion operations a second, and {self.memory / 1e9:.0f} GB/s"
 
 
 def measure_rates() -> Rates:
@@ -36,14 +31,14 @@ def measure_rates() -> Rates:
     dtype = torch.bfloat16 if machine.bfloat16 else torch.float32
     rows, weights = torch.randn(_STATES, 1024).to(dtype), torch.randn(2048, 1024).to(dtype)
     operations = 2 * len(rows) * weights.numel()
-    products = weight_products = operations / _best_seconds(lambda: rows @ weights.T)
+    products = operations / _best_seconds(lambda: rows @ weights.T)
     if not machine.bfloat16:
         quantised = torch.quantize_per_tensor(weights, 0.1, 0, torch.qint8)
         packed = torch.ops.quantized.linear_prepack(quantised, None)
         seconds = _best_seconds(lambda: torch.ops.quantized.linear_dynamic(rows, packed))
-        weight_products = max(products, operations / seconds)
+        products = max(products, operations / seconds)
     block = torch.ones(2**27)
-    return Rates(products, weight_products, block.nbytes / _best_seconds(block.sum), dtype.itemsize)
+    return Rates(products, block.nbytes / _best_seconds(block.sum))
 
 
 def least_seconds(model: str, speech_seconds: float, tokens: float, rates: Rates) -> float:
@@ -56,8 +51,8 @@ def least_seconds(model: str, speech_seconds: float, tokens: float, rates: Rates
     # In multiples of the width squared, a layer has 12 weights, and 4 more to attend to the audio.
     weights = (12 * encoding + 2 * decoding + 3) * width**2
     attention = 2 * encoding * _STATES * width
-    window = 2 * _STATES * (weights / rates.weight_products + attention / rates.products)
-    cache = 2 * decoding * _STATES * width * rates.value_bytes
+    window = 2 * _STATES * (weights + attention) / rates.products
+    cache = 2 * decoding * _STATES * width  # in int8
     decoder = 14 * decoding * width**2 + config["vocab_size"] * width
     token = cache / rates.memory + 2 * decoder / rates.products
     return speech_seconds / WINDOW_SECONDS * window + tokens * token
