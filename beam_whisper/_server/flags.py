@@ -127,7 +127,8 @@ def _cpu_windows(hardware: Hardware) -> int:
 def _cpu_flags(model: str, hardware: Hardware) -> dict[str, Any]:
     config = models.config_on_disk(model)
     # Keys and values of each decoder layer: for the audio in 8 bits, and for a usual text in 16.
-    each = 2 * config.get("decoder_layers", 12) * config.get("d_model", 768) * (1536 + 2 * 256)
+    # A model of unknown size gets whisper-medium's, which holds a window of any other.
+    each = 2 * config.get("decoder_layers", 24) * config.get("d_model", 1024) * (1536 + 2 * 256)
     wanted = each * _cpu_windows(hardware)
     return {
         # Emulated bfloat16 is over 20 times slower than float32.
