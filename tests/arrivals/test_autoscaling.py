@@ -31,6 +31,7 @@ def test_the_signal_has_the_tag_that_dataflow_looks_up(stand_in):
     assert wait_for(lambda: published(tag.decode())) == 32
 
 
+@pytest.mark.slow
 def test_it_counts_recordings_and_not_their_windows(stand_in):
     tag = uuid.uuid4().hex
     handler = handler_with(stand_in, tag=tag, multiplier=100, aggregation="window_mean")

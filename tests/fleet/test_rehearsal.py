@@ -14,6 +14,7 @@ from tests.fleet.machine import lines
 from tests.helpers import write_clips
 
 _CLIPS = 12
+_MODEL = "Qwen/Qwen3-ASR-0.6B"  # a name that needs no look-up, and whose words are not checked
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def rehearse(command, tmp_path, monkeypatch):
             fleet = runner.Fleet(machines, failures)
             monkeypatch.setattr(beam_options, "create_runner", lambda name: fleet)
             result = command(
-                *("--input=gs://b/in", "--output=gs://b/out", "--model=stand-in", "--language=en"),
+                *("--input=gs://b/in", "--output=gs://b/out", f"--model={_MODEL}", "--language=en"),
                 *("--runner=Fleet", "--direct_num_workers=4", "--max_batch_size=1"),
             )
             assert result.status == 0, result.err

@@ -58,7 +58,8 @@ class Worker(CPUWorker):
         ctypes.CDLL(None).malloc_trim(0)  # gives back the weights that were replaced
         submit = self._start_pool(cores).submit if has_pool else self._encode_now
         # A small model's states are wanted from the queue to the aligner; others only by a retry.
-        batches = 3 if self._is_small() else 1
+        # While one waits, all that were in flight before it are used again, and as many more come.
+        batches = 5 if self._is_small() else 1
         self._recent = EncoderCache(batches * max(self.scheduler_config.max_num_seqs, 16), submit)
         self.own_parts = Parts(
             self._states,
