@@ -23,5 +23,5 @@ def draw(title: str, groups: Mapping[str, Mapping[str, float]], path: Path) -> N
     axes.set_xlabel("seconds of audio a second")
     axes.set_title(title, fontsize=10, loc="left")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=110)

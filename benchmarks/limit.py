@@ -22,7 +22,7 @@ class Rates(NamedTuple):
     memory: float  # bytes read a second
 
     def __str__(self) -> str:
-        return f"{self.products / 1e9:.0f} billion operations a second, and {self.memory / 1e9:.0f} GB/s"
+        return f"{self.products / 1e9:.0f} GOP/s, and {self.memory / 1e9:.0f} GB/s"
 
 
 def measure_rates() -> Rates:
