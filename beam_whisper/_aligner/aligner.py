@@ -8,11 +8,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from beam_whisper._aligner.findings import STEP_SECONDS, Findings, Query
-from beam_whisper._aligner.network import Backend, Network, Tensor
+from beam_whisper._aligner.network import ENCODER_STEPS, Backend, Network, Tensor
 from beam_whisper._core.languages import LANGUAGES
 
 _STRIDE = 2  # the decoder sees every other encoder state, which halves the cost
-_STEPS = 1500 // _STRIDE
+_STEPS = ENCODER_STEPS // _STRIDE
 _MAX_TOKENS = 440
 _SCORED_TOKENS = 12  # each costs a product with the whole vocabulary
 _LAG_SECONDS = {384: 0.08, 512: -0.04}  # by the model's width: tiny, base

@@ -15,6 +15,7 @@ from safetensors import safe_open
 
 Tensor = Any  # of the backend. Those below have the batch as their first axis
 HEAD_WIDTH = 64  # in every Whisper
+ENCODER_STEPS = 1500  # for a window
 
 
 class Backend(Protocol):

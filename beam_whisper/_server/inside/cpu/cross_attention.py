@@ -14,11 +14,12 @@ import torch
 from torch import Tensor
 from vllm.model_executor.layers.attention.attention import get_attention_context
 
+from beam_whisper._aligner.network import ENCODER_STEPS, HEAD_WIDTH
 from beam_whisper._server.inside.cpu import jit
 from beam_whisper._server.inside.cpu.jit import FLOAT, FLOATS, INT8, INT64, LANES, Code, Value
 
-_STEPS, _WIDTH = 1500, 64  # of a head, in every Whisper. A tile is `_WIDTH` by `_WIDTH`
-_TILES = math.ceil(_STEPS / _WIDTH)
+# A tile is `HEAD_WIDTH` by `HEAD_WIDTH`.
+_TILES = math.ceil(ENCODER_STEPS / HEAD_WIDTH)
 
 
 def replace(layer: Any) -> None:
@@ -31,8 +32,8 @@ def replace(layer: Any) -> None:
             return torch.zeros_like(queries)
         blocks = step.block_table.long()
         if keys is not None and values is not None:
-            arriving = step.slot_mapping[::_STEPS] // cache.shape[2]
-            windows = (each.reshape(len(arriving), _STEPS, -1) for each in (keys, values))
+            arriving = step.slot_mapping[::ENCODER_STEPS] // cache.shape[2]
+            windows = (each.reshape(len(arriving), ENCODER_STEPS, -1) for each in (keys, values))
             for first, *window in zip(arriving, *windows, strict=True):
                 attention.store(cache, blocks[blocks[:, 0] == first][0], *window)
         by_row = blocks.repeat_interleave(step.query_start_loc.diff(), dim=0)
@@ -42,7 +43,7 @@ def replace(layer: Any) -> None:
 
 
 class CrossAttention:
-    """A cache is shaped (blocks, heads, steps, 2 * `_WIDTH`), with whole tiles to a block."""
+    """A cache is shaped (blocks, heads, steps, 2 * `HEAD_WIDTH`), with whole tiles to a block."""
 
     def __init__(self, heads: int) -> None:
         self._heads = heads
@@ -53,8 +54,8 @@ class CrossAttention:
         k, k_units, _ = _quantised(keys.float())  # softmax ignores what all keys share
         v, v_units, v_middles = _quantised(values.float())
         self._scales[int(blocks[0])] = torch.stack([k_units, v_units, v_middles])
-        k, v = (each.view(_TILES, _WIDTH, self._heads, _WIDTH) for each in (k, v))
-        tiles = cache.view(len(cache), self._heads, 2, -1, _WIDTH, _WIDTH)
+        k, v = (each.view(_TILES, HEAD_WIDTH, self._heads, HEAD_WIDTH) for each in (k, v))
+        tiles = cache.view(len(cache), self._heads, 2, -1, HEAD_WIDTH, HEAD_WIDTH)
         count = tiles.shape[3]
         for block, own_k, own_v in zip(
             blocks.tolist(), k.split(count), v.split(count), strict=False
@@ -66,13 +67,13 @@ class CrossAttention:
         """`blocks` has the blocks of each query's window."""
         scales = torch.stack([self._scales[first] for first in blocks[:, 0].tolist()])
         k_units, v_units, v_middles = scales.unbind(1)
-        count, tile = cache.shape[2] // _WIDTH, torch.arange(_TILES)
-        within = torch.arange(self._heads)[:, None] * cache.stride(1) + tile % count * _WIDTH**2
+        count, tile = cache.shape[2] // HEAD_WIDTH, torch.arange(_TILES)
+        within = torch.arange(self._heads)[:, None] * cache.stride(1) + tile % count * HEAD_WIDTH**2
         offsets = blocks[:, None, tile // count] * cache.stride(0) + within
-        scaled = (queries * k_units / math.sqrt(_WIDTH)).view(-1, self._heads, 1, _WIDTH)
+        scaled = (queries * k_units / math.sqrt(HEAD_WIDTH)).view(-1, self._heads, 1, HEAD_WIDTH)
         scores = _products(scaled.expand(-1, -1, _TILES, -1), cache, offsets).flatten(2)
-        scores[..., _STEPS:] = -math.inf
-        mixed = _products(scores.softmax(-1), cache, offsets + count * _WIDTH**2).sum(2)
+        scores[..., ENCODER_STEPS:] = -math.inf
+        mixed = _products(scores.softmax(-1), cache, offsets + count * HEAD_WIDTH**2).sum(2)
         return torch.addcmul(v_middles, mixed.flatten(1), v_units)
 
 
@@ -80,14 +81,14 @@ def _quantised(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each column over its own range: the numbers in whole tiles, their units and their middles."""
     low, high = rows.amin(0), rows.amax(0)
     units, middles = (high - low).clamp_(min=1e-6) / 254, (high + low) / 2
-    numbers = torch.zeros(_TILES * _WIDTH, len(units), dtype=torch.int8)
-    numbers[:_STEPS] = torch.addcmul(-middles / units, rows, 1 / units).round_()
+    numbers = torch.zeros(_TILES * HEAD_WIDTH, len(units), dtype=torch.int8)
+    numbers[:ENCODER_STEPS] = torch.addcmul(-middles / units, rows, 1 / units).round_()
     return numbers, units, middles
 
 
 def _products(vectors: Tensor, cache: Tensor, offsets: Tensor) -> Tensor:
     """Each vector times the tile at its offset in the cache."""
-    results = torch.empty(*offsets.shape, _WIDTH)
+    results = torch.empty(*offsets.shape, HEAD_WIDTH)
 
     def multiply(vectors: Tensor, offsets: Tensor, results: Tensor) -> None:
         kernel()(offsets.numel(), vectors, cache, offsets, results)
@@ -116,15 +117,17 @@ def _multiply(
 ) -> None:
     with code.loop(count) as number:
         tile = code.at(cache, INT8, (code.read(code.at(offsets, INT64, (number, 1)), INT64), 1))
-        sums = [code.variable(FLOATS(0)) for _ in range(_WIDTH // LANES)]
-        with code.loop(_WIDTH) as row:
-            code.prefetch(code.at(tile, INT8, (row, _WIDTH), (_WIDTH, _WIDTH // 2)))
-            weight = code.read(code.at(vectors, FLOAT, (number, _WIDTH), (row, 1)), FLOAT)
+        sums = [code.variable(FLOATS(0)) for _ in range(HEAD_WIDTH // LANES)]
+        with code.loop(HEAD_WIDTH) as row:
+            code.prefetch(code.at(tile, INT8, (row, HEAD_WIDTH), (HEAD_WIDTH, HEAD_WIDTH // 2)))
+            weight = code.read(code.at(vectors, FLOAT, (number, HEAD_WIDTH), (row, 1)), FLOAT)
             for part, total in enumerate(sums):
                 some = code.read(
-                    code.at(tile, INT8, (row, _WIDTH), (part, LANES)), jit.vector(INT8)
+                    code.at(tile, INT8, (row, HEAD_WIDTH), (part, LANES)), jit.vector(INT8)
                 )
                 more = code.sitofp(some, FLOATS), code.broadcast(weight)
                 code.store(code.multiply_add(*more, code.load(total)), total)
         for part, total in enumerate(sums):
-            code.write(code.at(results, FLOAT, (number, _WIDTH), (part, LANES)), code.load(total))
+            code.write(
+                code.at(results, FLOAT, (number, HEAD_WIDTH), (part, LANES)), code.load(total)
+            )

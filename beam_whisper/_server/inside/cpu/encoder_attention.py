@@ -10,6 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from beam_whisper._aligner.network import ENCODER_STEPS, HEAD_WIDTH
 from beam_whisper._server.inside.cpu import jit
 from beam_whisper._server.inside.cpu.jit import (
     FLOAT,
@@ -22,10 +23,9 @@ from beam_whisper._server.inside.cpu.jit import (
     Value,
 )
 
-_STEPS, _WIDTH = 1500, 64  # of a head, in every Whisper
-# Both products are made of tiles: these rows and columns, each a sum of `_WIDTH` products.
+# Both products are made of tiles: these rows and columns, each a sum of `HEAD_WIDTH` products.
 _ROWS, _COLUMNS = 5, 2 * LANES
-_KEYS = math.ceil(_STEPS / _WIDTH) * _WIDTH
+_KEYS = math.ceil(ENCODER_STEPS / HEAD_WIDTH) * HEAD_WIDTH
 # The largest magnitudes for which such a sum fits 32 bits.
 _MAX_QUERY = _MAX_KEY = 5792
 _MAX_WEIGHT, _MAX_VALUE = 32_000, 1023
@@ -35,28 +35,28 @@ _PAIRS = jit.vector(INT16, 2 * LANES)
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """For one window. Each has a row for a step, with its heads side by side."""
-    q, k, v = (each.reshape(_STEPS, -1) for each in (queries, keys, values))
-    heads = q.shape[1] // _WIDTH
+    q, k, v = (each.reshape(ENCODER_STEPS, -1) for each in (queries, keys, values))
+    heads = q.shape[1] // HEAD_WIDTH
     q_units, k_units = (
         _peaks(each).view(heads, -1).amax(1) / limit
         for each, limit in ((q, _MAX_QUERY), (k, _MAX_KEY))
     )
     v_units = _peaks(v) / _MAX_VALUE
-    q = _integers(q, q_units.repeat_interleave(_WIDTH))
-    k = _integers(k, k_units.repeat_interleave(_WIDTH))
+    q = _integers(q, q_units.repeat_interleave(HEAD_WIDTH))
+    k = _integers(k, k_units.repeat_interleave(HEAD_WIDTH))
     v = _integers(v, v_units)
     # A tile reads its columns' numbers two rows at a time, in one run of memory.
-    k = k.view(torch.int32).view(-1, _COLUMNS, heads, _WIDTH // 2).permute(2, 0, 3, 1)
+    k = k.view(torch.int32).view(-1, _COLUMNS, heads, HEAD_WIDTH // 2).permute(2, 0, 3, 1)
     v = (v[1::2].int() << 16) | (v[0::2].int() & 0xFFFF)
-    v = v.view(-1, _WIDTH // 2, heads, _WIDTH // _COLUMNS, _COLUMNS).permute(2, 0, 3, 1, 4)
-    q = q.view(_KEYS, heads, _WIDTH).transpose(0, 1)
-    factors = q_units * k_units * (math.log2(math.e) / math.sqrt(_WIDTH))
-    mixed = torch.zeros(heads, _STEPS, _WIDTH)
+    v = v.view(-1, HEAD_WIDTH // 2, heads, HEAD_WIDTH // _COLUMNS, _COLUMNS).permute(2, 0, 3, 1, 4)
+    q = q.view(_KEYS, heads, HEAD_WIDTH).transpose(0, 1)
+    factors = q_units * k_units * (math.log2(math.e) / math.sqrt(HEAD_WIDTH))
+    mixed = torch.zeros(heads, ENCODER_STEPS, HEAD_WIDTH)
     scores = torch.empty(_ROWS, _KEYS, dtype=torch.int32)
     weights = torch.zeros(_ROWS, _KEYS, dtype=torch.int16)
     for head in zip(q, k, v, factors, mixed, strict=True):
         kernel()(*(each.contiguous() for each in head), scores, weights)
-    result = torch.empty(_STEPS, heads, _WIDTH)
+    result = torch.empty(ENCODER_STEPS, heads, HEAD_WIDTH)
     return torch.mul(mixed.transpose(0, 1), v_units.view(heads, -1), out=result).view(queries.shape)
 
 
@@ -66,7 +66,7 @@ def _peaks(rows: Tensor) -> Tensor:
 
 def _integers(rows: Tensor, units: Tensor) -> Tensor:
     padded = torch.zeros(_KEYS, len(units), dtype=torch.int16)
-    padded[:_STEPS] = (rows * units.reciprocal()).round_()
+    padded[:ENCODER_STEPS] = (rows * units.reciprocal()).round_()
     return padded
 
 
@@ -85,11 +85,11 @@ def _head(
     scores: Value,
     weights: Value,
 ) -> None:
-    tile_size = _WIDTH * _COLUMNS
-    with code.loop(_STEPS // _ROWS) as block:
-        rows = code.at(q, INT16, (block, _ROWS * _WIDTH))
-        with code.loop(math.ceil(_STEPS / _COLUMNS)) as tile:
-            sums = _tile(code, rows, _WIDTH, code.at(k, INT16, (tile, tile_size)))
+    tile_size = HEAD_WIDTH * _COLUMNS
+    with code.loop(ENCODER_STEPS // _ROWS) as block:
+        rows = code.at(q, INT16, (block, _ROWS * HEAD_WIDTH))
+        with code.loop(math.ceil(ENCODER_STEPS / _COLUMNS)) as tile:
+            sums = _tile(code, rows, HEAD_WIDTH, code.at(k, INT16, (tile, tile_size)))
             for (row, half), total in sums.items():
                 place = (tile, _COLUMNS), (row, _KEYS), (half, LANES)
                 code.write(code.at(scores, INT32, *place), total)
@@ -102,11 +102,11 @@ def _head(
             )
             for row in range(_ROWS)
         ]
-        with code.loop(_KEYS // _WIDTH) as keys, code.loop(_WIDTH // _COLUMNS) as tile:
-            columns = code.at(v, INT16, (keys, _WIDTH * _WIDTH), (tile, tile_size))
-            sums = _tile(code, code.at(weights, INT16, (keys, _WIDTH)), _KEYS, columns)
+        with code.loop(_KEYS // HEAD_WIDTH) as keys, code.loop(HEAD_WIDTH // _COLUMNS) as tile:
+            columns = code.at(v, INT16, (keys, HEAD_WIDTH * HEAD_WIDTH), (tile, tile_size))
+            sums = _tile(code, code.at(weights, INT16, (keys, HEAD_WIDTH)), _KEYS, columns)
             for (row, half), total in sums.items():
-                own_row = code.at(out, FLOAT, (block, _ROWS * _WIDTH), (row, _WIDTH))
+                own_row = code.at(out, FLOAT, (block, _ROWS * HEAD_WIDTH), (row, HEAD_WIDTH))
                 address = code.at(own_row, FLOAT, (tile, _COLUMNS), (half, LANES))
                 earlier, more = code.read(address, FLOATS), code.sitofp(total, FLOATS)
                 code.write(address, code.multiply_add(more, code.broadcast(shares[row]), earlier))
@@ -115,7 +115,7 @@ def _head(
 def _tile(code: Code, rows: Value, stride: int, columns: Value) -> dict[tuple[int, int], Value]:
     """The sums, by row and by half of the columns. They all stay in registers."""
     sums = {(row, half): code.variable(INTS(0)) for row in range(_ROWS) for half in range(2)}
-    with code.loop(_WIDTH // 2) as pair:
+    with code.loop(HEAD_WIDTH // 2) as pair:
         halves = [
             code.read(code.at(columns, INT32, (pair, _COLUMNS), (half, LANES)), _PAIRS)
             for half in range(2)
@@ -130,9 +130,9 @@ def _tile(code: Code, rows: Value, stride: int, columns: Value) -> dict[tuple[in
 
 def _softmax(code: Code, scores: Value, factor: Value, weights: Value) -> Value:
     """Writes a row's weights, the largest being `_MAX_WEIGHT`. Gives one over their sum."""
-    vectors = math.ceil(_STEPS / (4 * LANES)) * 4
+    vectors = math.ceil(ENCODER_STEPS / (4 * LANES)) * 4
     lowest = -(2**31)
-    for padding in range(_STEPS, vectors * LANES):
+    for padding in range(ENCODER_STEPS, vectors * LANES):
         code.write(code.at(scores, INT32, (padding, 1)), INT32(lowest))
     best = code.variable(INTS(lowest))
     with code.loop(vectors // 4) as index:

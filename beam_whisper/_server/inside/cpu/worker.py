@@ -14,6 +14,7 @@ from vllm.model_executor.models import whisper
 from vllm.v1.sample import sampler
 from vllm.v1.worker.cpu_worker import CPUWorker
 
+from beam_whisper._aligner.network import ENCODER_STEPS, HEAD_WIDTH
 from beam_whisper._aligner.spectrogram import WINDOW_SAMPLES
 from beam_whisper._aligner.torch_backend import TorchBackend, log_mel
 from beam_whisper._server.hardware import cpu_flags
@@ -23,8 +24,6 @@ from beam_whisper._server.inside.cpu.encoder_pool import EncoderPool
 from beam_whisper._server.inside.extension import Parts
 from beam_whisper._server.protocol import THREADS_VARIABLE
 
-_HEAD_WIDTH = 64  # in every Whisper
-_STEPS = 1500  # of the encoder, for a window
 _MAX_SMALL_WIDTH = 512  # whisper-base's: a larger model's steps keep all threads busy
 
 
@@ -112,7 +111,9 @@ class Worker(CPUWorker):
 
     def _start_pool(self, size: int) -> EncoderPool:
         inputs = torch.empty(WINDOW_SAMPLES, dtype=torch.int16)
-        outputs = torch.empty(_STEPS, self.model_config.hf_config.d_model, dtype=self._kept_type())
+        outputs = torch.empty(
+            ENCODER_STEPS, self.model_config.hf_config.d_model, dtype=self._kept_type()
+        )
         return EncoderPool(size, self._encode, inputs, outputs)
 
     def _is_small(self) -> bool:
@@ -149,7 +150,7 @@ def _attend_in_bfloat16(
     This is a kernel that vLLM has for other models, told that nothing is masked.
     """
     steps = queries.shape[-2]
-    q, k, v = (each.reshape(steps, -1, _HEAD_WIDTH) for each in (queries, keys, values))
+    q, k, v = (each.reshape(steps, -1, HEAD_WIDTH) for each in (queries, keys, values))
     mixed = torch.empty(q.shape, dtype=q.dtype)
     zero, length = torch.tensor([0]), torch.tensor([steps])
     ops.cpu_mla_extend(
@@ -160,7 +161,7 @@ def _attend_in_bfloat16(
         extend_seq_lens=length,
         extend_start_loc=zero,
         max_len_extend=steps,
-        sm_scale=_HEAD_WIDTH**-0.5,
+        sm_scale=HEAD_WIDTH**-0.5,
         logit_cap=0.0,
         is_cross_attn=True,
         sliding_window_size=-1,
