@@ -22,6 +22,11 @@ class Order:
     spans: Mapping[int | None, Sequence[tuple[float, float]]] | None = None
 
 
+def track_named(setting: str | None) -> int | str | None:
+    """`Order.track`, from the setting `audio_track`."""
+    return int(setting) if setting and setting.isdigit() else setting
+
+
 @dataclass(frozen=True)
 class Read:
     start: int

@@ -12,7 +12,7 @@ import soxr
 
 from beam_whisper._audio import containers
 from beam_whisper._audio.frames import Chunk
-from beam_whisper._audio.messages import Order
+from beam_whisper._audio.messages import Order, track_named
 from beam_whisper._core import ids, languages
 from beam_whisper._core import record as records
 from beam_whisper._core.errors import RecordingError
@@ -70,11 +70,10 @@ def is_same_audio(record: Record, old_basis: str) -> bool:
 def copy(source: BinaryIO, record: Record, name: str, target: BinaryIO) -> None:
     """The span and the sound track that were transcribed. Raises `RecordingError`."""
     made = records.settings_of(record)
-    track = made.value("audio_track")
     order = Order(
         Audio(record["source"], offset=made.span_offset),
         channels="separate",
-        track=int(track) if track and track.isdigit() else track,
+        track=track_named(made.value("audio_track")),
         language=languages.codes(made.value("language")),
     )
     _write(source, order, record, name, target)

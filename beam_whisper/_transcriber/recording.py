@@ -9,7 +9,7 @@ from typing import Any
 
 from beam_whisper._audio import silero_file
 from beam_whisper._audio.decoder_pool import Decoders
-from beam_whisper._audio.messages import End, Order
+from beam_whisper._audio.messages import End, Order, track_named
 from beam_whisper._audio.window import Window
 from beam_whisper._core import languages
 from beam_whisper._core.progress import Progress
@@ -37,12 +37,11 @@ Detection = Future[tuple[Guess, dict[Window, Guess]]]
 
 
 def order_for(audio: Audio, settings: Settings) -> Order:
-    track = settings.audio_track
     return Order(
         audio,
         channels=settings.channels,
         detect_speech=settings.detect_speech,
-        track=int(track) if track and track.isdigit() else track,
+        track=track_named(settings.audio_track),
         language=languages.codes(settings.language),
     )
 
@@ -82,10 +81,8 @@ class Recording:
 
     def retime(self, decoders: Decoders, earlier: Transcript) -> None:
         groups = retiming.groups(earlier)
-        spans = {channel: list(map(retiming.span, own)) for channel, own in groups.items()}
-        channels = "mix" if spans.keys() == {None} else "separate"
-        order = replace(order_for(self.audio, self.settings), channels=channels, spans=spans)
-        for window in self._windows(decoders, order) if spans else ():
+        order = retiming.order(order_for(self.audio, self.settings), groups)
+        for window in self._windows(decoders, order) if groups else ():
             group = groups[window.channel].pop(0)
             self.parts.append(self.submit(self._retimed, window, group, earlier.language))
         for unplaced in filter(None, groups.values()):

@@ -2,9 +2,10 @@
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from beam_whisper._audio.messages import Order
 from beam_whisper._audio.window import Window
 from beam_whisper._core import strings
 from beam_whisper._core.errors import RecordingError
@@ -44,6 +45,12 @@ def span(group: Group) -> tuple[float, float]:
     start, end = group[0].start, max(segment.end for segment in group)
     margin = _MARGIN_SECONDS if end - start < 1 else 0
     return start - margin, end + margin
+
+
+def order(whole: Order, groups: Mapping[int | None, Sequence[Group]]) -> Order:
+    """For one window to each group."""
+    spans = {channel: list(map(span, own)) for channel, own in groups.items()}
+    return replace(whole, channels="mix" if spans.keys() == {None} else "separate", spans=spans)
 
 
 def retimed(

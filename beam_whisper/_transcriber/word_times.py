@@ -42,9 +42,7 @@ def _windows(
         channel: [group for group in own if any(segment in wanted for segment in group)]
         for channel, own in retiming.groups(transcript).items()
     }
-    spans = {channel: list(map(retiming.span, own)) for channel, own in groups.items()}
-    channels = "mix" if spans.keys() == {None} else "separate"
-    order = replace(context.order, channels=channels, spans=spans)
+    order = retiming.order(context.order, groups)
     if order.detect_speech:
         silero_file.path()
     with contextlib.closing(context.decoders.read(order)) as messages:

@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from beam_whisper._audio import containers, resampling
-from beam_whisper._audio.messages import Order
+from beam_whisper._audio.messages import Order, track_named
 from beam_whisper._audio.stream import Stream
 from beam_whisper._core import ids, languages, storage
 from beam_whisper._core import record as records
@@ -112,12 +112,11 @@ def _as_clips(
 def _order(record: Record) -> Order:
     """For the span and the sound track that were transcribed."""
     made = records.settings_of(record)
-    track = made.value("audio_track")
     is_apart = any(segment.get("channel") is not None for segment in record["segments"])
     return Order(
         Audio(record["source"], offset=made.span_offset, duration=made.span_duration),
         channels="separate" if is_apart else "mix",
-        track=int(track) if track and track.isdigit() else track,
+        track=track_named(made.value("audio_track")),
         language=languages.codes(made.value("language")),
     )
 
