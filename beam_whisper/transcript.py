@@ -145,7 +145,7 @@ class Transcript:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain dicts and lists, as in the JSON record."""
-        return _dataclasses.asdict(self, dict_factory=_with_lists)
+        return _plain(self)
 
     def to_srt(self) -> str:
         """Subtitles. They need `timestamps="word"` to follow the speech closely."""
@@ -166,5 +166,12 @@ class Failure:
     metadata: dict[str, Any] = _field(default_factory=dict, hash=False)
 
 
-def _with_lists(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in items}
+def _plain(value: Any) -> Any:
+    """`dataclasses.asdict` would give tuples, and takes five times as long over words."""
+    if value is None or isinstance(value, float | str):
+        return value
+    if isinstance(value, tuple | list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return _plain(vars(value)) if _dataclasses.is_dataclass(value) else value

@@ -42,20 +42,22 @@ class _Replay(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Replay
+    protocol_version = "HTTP/1.1"  # keeps connections, as the real one does
+    disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
         # Metrics cost the server by the second, and a slow engine has many seconds for a window.
         if self.path == "/metrics":
             self.send_error(404)
         else:
-            self._send(transport.call(self.server.real, "GET", self.path, 60).content)
+            self._send(transport.call(self.server.real, "GET", self.path, 60))
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         key = self.path, body
         if key not in self.server.answers:
             answer = transport.call(self.server.real, "POST", self.path, 3600, data=body)
-            self.server.answers[key] = answer.content
+            self.server.answers[key] = answer
         self._send(self.server.answers[key])
 
     def _send(self, content: bytes) -> None:

@@ -47,6 +47,8 @@ class Cutter:
 
 def _end_of_window(held: Window, last: bool) -> int:
     """How many of the held frames make the next window, or 0 if more must be seen first."""
+    if not len(held):
+        return 0
     seen = held[:_SEEN]
     breaks = np.flatnonzero(seen.skips() > _BREAK_SECONDS)
     if len(breaks) and breaks[0] <= MAX_FRAMES:

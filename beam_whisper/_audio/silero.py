@@ -15,7 +15,9 @@ State = tuple[np.ndarray, np.ndarray]
 FIRST_STATE: State = (np.zeros((1, 1, 128), np.float32),) * 2
 _FEATURES = "/Transpose_output_0"  # what the recurrent layer takes
 _STRIDES = (1, 2, 2, 1)
-_SPECTRUM_WIDTH, _SPECTRUM_HOP, _SPECTRUM_STEPS, _PADDING = 256, 128, 4, 64
+_SPECTRUM_WIDTH, _SPECTRUM_HOP, _PADDING = 256, 128, 64
+# The first layer is a Fourier transform. NumPy's stays in float32 only if it scales its result.
+_TAPER = (np.hanning(_SPECTRUM_WIDTH + 1)[:-1] * _SPECTRUM_WIDTH).astype(np.float32)
 
 
 def score(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
@@ -31,13 +33,11 @@ class _Model:
 
         whole = onnx.load(silero_file.path())
         weights = {t.name: onnx.numpy_helper.to_array(t) for t in whole.graph.initializer}
-        self._basis = np.ascontiguousarray(weights["stft.forward_basis_buffer"][:, 0].T)
-        self._layers = []
-        steps = _SPECTRUM_STEPS
-        for number, stride in enumerate(_STRIDES):
-            matrix = _as_matrix(weights[f"encoder.{number}.weight"], steps, stride)
-            steps = len(range(0, steps, stride))
-            self._layers.append((matrix, np.tile(weights[f"encoder.{number}.bias"], steps)))
+        # Each is shaped (taps, inputs, outputs).
+        self._layers = [
+            (weights[f"encoder.{n}.weight"].T.copy(), weights[f"encoder.{n}.bias"], stride)
+            for n, stride in enumerate(_STRIDES)
+        ]
         extractor = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(whole))
         rest = extractor.extract_model([_FEATURES, "h", "c"], ["speech_probs", "hn", "cn"])
         onnxruntime.disable_telemetry_events()
@@ -50,11 +50,10 @@ class _Model:
     def score(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         padded = np.pad(frames, ((0, 0), (0, _PADDING)), "reflect")
         steps = sliding_window_view(padded, _SPECTRUM_WIDTH, axis=1)[:, ::_SPECTRUM_HOP]
-        squares = np.square(steps.reshape(-1, _SPECTRUM_WIDTH) @ self._basis)
-        features = np.sqrt(np.add(*np.split(squares, 2, axis=1))).reshape(len(frames), -1)
-        for matrix, bias in self._layers:
-            features = np.maximum(features @ matrix + bias, 0)
-        inputs = {_FEATURES: features[:, None], "h": state[0], "c": state[1]}
+        features = np.abs(np.fft.rfft(steps * _TAPER, norm="forward"))
+        for kernel, bias, stride in self._layers:
+            features = np.maximum(_convolved(features, kernel, stride) + bias, 0)
+        inputs = {_FEATURES: features, "h": state[0], "c": state[1]}
         scores, hidden, cell = self._rest.run(None, inputs)
         return scores, (hidden, cell)
 
@@ -62,11 +61,14 @@ class _Model:
 _model = functools.cache(_Model)
 
 
-def _as_matrix(kernel: np.ndarray, steps: int, stride: int) -> np.ndarray:
-    """A padded convolution of width 3, as a map between flattened (step, channel) arrays."""
-    outputs, inputs, _ = kernel.shape
-    centres = range(0, steps, stride)
-    matrix = np.zeros((steps + 2, inputs, len(centres), outputs), np.float32)
-    for place, centre in enumerate(centres):
-        matrix[centre : centre + 3, :, place] = kernel.T
-    return matrix[1:-1].reshape(steps * inputs, -1)
+def _convolved(features: np.ndarray, kernel: np.ndarray, stride: int) -> np.ndarray:
+    """Of (frames, steps, channels), by three taps. Those that lie on the padding are left out."""
+    frames, steps, _ = features.shape
+    outputs = []
+    for centre in range(0, steps, stride):
+        first, after = max(centre - 1, 0), min(centre + 2, steps)
+        taps = kernel[first - centre + 1 : after - centre + 1]
+        outputs.append(
+            features[:, first:after].reshape(frames, -1) @ taps.reshape(-1, taps.shape[2])
+        )
+    return np.stack(outputs, axis=1)

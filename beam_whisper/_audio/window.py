@@ -41,6 +41,8 @@ class Window:
         if isinstance(frames, slice):
             first, after, _ = frames.indices(len(self))
             samples = self.samples[first * FRAME : after * FRAME]
+        elif frames.all():
+            samples = self.samples
         else:
             samples = self.samples[frames.repeat(FRAME)[: len(self.samples)]]
         return Window(samples, self.scores[frames], self.times[frames], self.channel)
@@ -91,8 +93,8 @@ class Window:
 
     @functools.cached_property
     def power(self) -> np.ndarray:
-        padded = np.pad(self.samples.astype(np.float32), (0, -len(self.samples) % FRAME))
-        frames = padded.reshape(-1, FRAME)
+        samples, missing = self.samples.astype(np.float32, copy=False), -len(self.samples) % FRAME
+        frames = (np.pad(samples, (0, missing)) if missing else samples).reshape(-1, FRAME)
         return np.einsum("ij,ij->i", frames, frames) / FRAME
 
     def levelled(self) -> "Window":
@@ -143,8 +145,10 @@ def confident_mask(scores: np.ndarray) -> np.ndarray:
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:
     """The start and the end of each run of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(itertools.islice(itertools.pairwise(edges), 0, None, 2))
+    padded = np.zeros(len(mask) + 2, bool)
+    padded[1:-1] = mask
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def bridged(mask: np.ndarray, frames: int) -> np.ndarray:

@@ -24,6 +24,7 @@ def environment(hardware: Hardware, flags: Mapping[str, Any], scratch: str) -> d
         "VLLM_RPC_BASE_PATH": scratch,
         "VLLM_PLUGINS": _installed_plugins(),
         "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it would need CUDA's compiler
+        "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "86400",  # or it may close a connection as a client uses it
         "PYTHONUNBUFFERED": "1",
         "OPENBLAS_NUM_THREADS": "1",  # many spectrograms at once, on a thread each
     }

@@ -1,6 +1,5 @@
 """A server that someone else runs. It cannot be restarted, only waited for."""
 
-import contextlib
 import os
 import threading
 import time
@@ -11,7 +10,7 @@ from beam_whisper._core.errors import JobError, UsageError
 from beam_whisper._core.progress import Progress
 from beam_whisper._server import warm_up, wire
 from beam_whisper._server.protocol import Endpoint
-from beam_whisper._server.transport import Refused, Transient, call
+from beam_whisper._server.transport import Refused, Transient
 
 _FIRST_CONTACT_SECONDS = 5
 _COMEBACK_SECONDS = 90  # time for its owner to restart it
@@ -26,8 +25,8 @@ def base_url(url: str) -> str:
     return url.rstrip("/").removesuffix("/v1")
 
 
-def served_models(url: str, patience: float = _FIRST_CONTACT_SECONDS) -> list[str]:
-    """Waits for the server. The list is empty if it has no route that names models."""
+def served_models(url: str, patience: float = _FIRST_CONTACT_SECONDS) -> dict[str, str | None]:
+    """Waits for the server. Empty if it has no route that names models."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -35,10 +34,10 @@ def served_models(url: str, patience: float = _FIRST_CONTACT_SECONDS) -> list[st
         except Refused as refusal:
             if refusal.status in (401, 403):
                 raise key_refused(url) from None
-            return []
+            return {}
         except Transient as error:
             if not wire.is_down(_endpoint(url)):
-                return []
+                return {}
             if time.monotonic() > deadline:
                 raise JobError(f"The server at {url} cannot be reached: {error}.") from None
             time.sleep(0.5)
@@ -67,7 +66,9 @@ class ExternalServer:
                 if self.model not in served and models.full_name(self.model) in served:
                     self.served_name = models.full_name(self.model)
                 if served and self.served_name not in served:
-                    raise JobError(f"The server at {url} serves {served[0]}, not {self.model}.")
+                    raise JobError(
+                        f"The server at {url} serves {next(iter(served))}, not {self.model}."
+                    )
                 if problem := warm_up.check_external_server(self._endpoint, self.served_name):
                     raise JobError(problem)
                 self._progress.report(server="ready")
@@ -78,14 +79,10 @@ class ExternalServer:
         """By its name, by the name that the server loaded it from, or by what it can answer."""
         if family := families.of(self.model):
             return family
-        endpoint = self._endpoint
-        served_models(endpoint.url, self._first_patience)  # which waits for it
-        with contextlib.suppress(Transient, Refused, ValueError, LookupError, TypeError):
-            listed = call(endpoint, "GET", "/v1/models", timeout=30).json()["data"]
-            [root] = [each["root"] for each in listed if each["id"] == self.model]
-            if family := root and families.of(root):
-                return family
-        is_whisper = warm_up.gives_segments(endpoint, self.model)
+        root = served_models(self._endpoint.url, self._first_patience).get(self.model)
+        if family := root and families.of(root):
+            return family
+        is_whisper = warm_up.gives_segments(self._endpoint, self.model)
         return families.WHISPER if is_whisper else families.UNKNOWN
 
     def has_died(self, endpoint: Endpoint) -> bool:

@@ -80,8 +80,9 @@ def encode(message: Request | Query) -> bytes:
 
 
 def decode(kind: type[_Message], body: bytes) -> _Message:
-    head, _, pcm = body.partition(b"\n")
-    return kind(**json.loads(head) | {"pcm": pcm})
+    """Its `pcm` is a view of the body, which saves copying a megabyte."""
+    end = body.index(b"\n")
+    return kind(**json.loads(body[:end]) | {"pcm": memoryview(body)[end + 1 :]})
 
 
 def encode_reply(reply: Reply, findings: bytes) -> bytes:

@@ -31,7 +31,7 @@ def request(model: str) -> Request:
 def check_own_server(endpoint: Endpoint, model: str) -> str | None:
     """What is wrong with the server, if anything."""
     try:
-        served = (wire.served_models(endpoint) or [model])[0]
+        served = next(iter(wire.served_models(endpoint)), model)
         text = wire.ask_stock_route(endpoint, served, request(model), timeout=600).text or ""
     except (Transient, Refused) as error:
         return f"The server started, but cannot transcribe: {error}. Is it a speech model?"

@@ -1,11 +1,11 @@
 """A server's routes, ours and the stock ones, asked once each. No retries."""
 
 import io
+import json
 import re
 from typing import Any
 
 import numpy as np
-import requests
 import soundfile
 
 from beam_whisper._aligner.findings import Findings, Query
@@ -47,13 +47,14 @@ def is_down(endpoint: Endpoint) -> bool:
 
 
 def metrics(endpoint: Endpoint) -> str:
-    return call(endpoint, "GET", "/metrics", timeout=5).text
+    return call(endpoint, "GET", "/metrics", timeout=5).decode(errors="replace")
 
 
-def served_models(endpoint: Endpoint) -> list[str]:
-    response = call(endpoint, "GET", "/v1/models", timeout=30)
+def served_models(endpoint: Endpoint) -> dict[str, str | None]:
+    """Each one's name, with the name that the server loaded it from."""
+    body = call(endpoint, "GET", "/v1/models", timeout=30)
     try:
-        return [model["id"] for model in response.json()["data"]]
+        return {model["id"]: model.get("root") for model in json.loads(body)["data"]}
     except (ValueError, KeyError, TypeError) as error:
         raise Transient("the list of models is malformed") from error
 
@@ -61,27 +62,25 @@ def served_models(endpoint: Endpoint) -> list[str]:
 def our_routes(endpoint: Endpoint) -> dict[str, bool] | None:
     """Whether the server has a `decoding` of ours. None without our plugin."""
     try:
-        return call(endpoint, "GET", STATUS_ROUTE, timeout=60).json()
+        return json.loads(call(endpoint, "GET", STATUS_ROUTE, timeout=60))
     except Refused:
         return None
 
 
 def ask_our_route(endpoint: Endpoint, request: Request, timeout: float) -> Reply:
-    response = call(endpoint, "POST", ROUTE, timeout, data=encode(request))
+    body = call(endpoint, "POST", ROUTE, timeout, data=encode(request))
     try:
-        return decode_reply(request, response.content)
+        return decode_reply(request, body)
     except (ValueError, TypeError) as error:
         raise Transient("the reply is malformed") from error
 
 
 def ask_aligner(endpoint: Endpoint, query: Query, timeout: float) -> Findings:
-    return Findings.decode(
-        call(endpoint, "POST", ALIGNER_ROUTE, timeout, data=encode(query)).content
-    )
+    return Findings.decode(call(endpoint, "POST", ALIGNER_ROUTE, timeout, data=encode(query)))
 
 
 def ask_for_voices(endpoint: Endpoint, pcm: bytes, timeout: float) -> Pieces:
-    return Pieces.decode(call(endpoint, "POST", VOICES_ROUTE, timeout, data=pcm).content)
+    return Pieces.decode(call(endpoint, "POST", VOICES_ROUTE, timeout, data=pcm))
 
 
 def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: float) -> Reply:
@@ -114,16 +113,16 @@ def ask_stock_route(endpoint: Endpoint, model: str, request: Request, timeout: f
 
 def post_audio(
     endpoint: Endpoint, route: str, pcm: bytes, form: dict[str, Any], timeout: float
-) -> requests.Response:
+) -> bytes:
     wav = io.BytesIO()
     soundfile.write(wav, np.frombuffer(pcm, np.int16), SAMPLE_RATE, format="WAV")
     files = {"file": ("window.wav", wav.getvalue(), "audio/wav")}
     return call(endpoint, "POST", f"/v1/audio/{route}", timeout, data=form, files=files)
 
 
-def _json_with(response: requests.Response, field: str, kind: type) -> dict[str, Any]:
+def _json_with(content: bytes, field: str, kind: type) -> dict[str, Any]:
     try:
-        body = response.json()
+        body = json.loads(content)
     except ValueError:
         body = None
     if not isinstance(body, dict) or not isinstance(body.get(field), kind):

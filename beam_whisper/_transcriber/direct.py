@@ -87,6 +87,6 @@ def transcribe(
 def _default_model(url: str | None, task: str | None) -> str:
     if not url:
         return models.for_a_gpu(task) if hardware.detect().gpus else models.CPU_MODEL
-    if not (served := external.served_models(url)):
+    if not (served := list(external.served_models(url))):
         raise UsageError("The server does not say which model it has. Give `model`.")
     return served[0]

@@ -74,7 +74,7 @@ class Decoder:
         letters, sure = text.letters(spoken), speech_check.sure_seconds(window)
         problem = None
         # People do repeat themselves, but no faster than they talk.
-        if strings.loops(spoken) and (reply.hit_limit or letters > most * window.speech_seconds):
+        if (reply.hit_limit or letters > most * window.speech_seconds) and strings.loops(spoken):
             problem = "repetition"
         elif reply.hit_limit and spoken:
             problem = "token_limit"

@@ -59,7 +59,7 @@ def test_a_key_goes_in_the_environment_and_not_the_command():
     ],
 )
 def test_the_warm_up_catches_nonsense_but_not_another_language(monkeypatch, model, text, accepted):
-    monkeypatch.setattr(wire, "served_models", lambda endpoint: [model])
+    monkeypatch.setattr(wire, "served_models", lambda endpoint: {model: None})
     monkeypatch.setattr(wire, "our_routes", lambda endpoint: {"decoding": True})
     for route in ("ask_stock_route", "ask_our_route"):
         monkeypatch.setattr(wire, route, lambda *args, **kwargs: Reply(text))

@@ -14,7 +14,7 @@ from vllm import SamplingParams
 from vllm.sampling_params import RequestOutputKind
 
 from beam_whisper._core.languages import LANGUAGES
-from beam_whisper._server.inside import engines, prompts
+from beam_whisper._server.inside import prompts
 from beam_whisper._server.protocol import REQUEST_PREFIX, Reply, Request
 
 _MAX_PROMPT_TOKENS = 160
@@ -24,10 +24,9 @@ _NO_TIMESTAMPS_BIAS = 6.0
 
 
 class Decoding:
-    def __init__(self, engine: Any, template: dict[str, Any], encode_ahead: bool) -> None:
+    def __init__(self, engine: Any, template: dict[str, Any]) -> None:
         self._engine = engine
         self._template = template
-        self._encode_ahead = encode_ahead
         self._tokenizer = engine.renderer.get_tokenizer()
         self._ids = self._tokenizer.get_vocab()
         self._languages = {
@@ -42,10 +41,8 @@ class Decoding:
 
     @classmethod
     async def start(cls, engine: Any) -> "Decoding":
-        has_pool, *_ = await engine.collective_rpc("accept_samples")
-        # Among several engines, it is not known which will get a window.
-        encode_ahead = has_pool and len(engines.cores(engine)) == 1
-        return cls(engine, await prompts.render_template(engine), encode_ahead)
+        await engine.collective_rpc("accept_samples")
+        return cls(engine, await prompts.render_template(engine))
 
     async def answer(self, request: Request) -> Reply:
         if not self._multilingual:
@@ -129,9 +126,6 @@ class Decoding:
         )
         # vLLM bars these until `min_tokens`, and stops only at those in `stop_token_ids`.
         parameters.all_stop_token_ids.update(not_first or ())
-        if self._encode_ahead:  # while the window waits for its turn
-            [core] = engines.cores(self._engine)
-            await engines.call(self._engine, core, "encode_ahead", request.pcm)
         prompt = prompts.fill(self._template, request.pcm, prefix)
         results = self._engine.generate(prompt, parameters, REQUEST_PREFIX + uuid.uuid4().hex)
         return [result async for result in results][-1].outputs[0]

@@ -22,7 +22,6 @@ class Parts(NamedTuple):
     encode: Callable[[torch.Tensor], torch.Tensor]  # takes a row of samples for each window
     aligner_backend: TorchBackend
     keeps_states: bool = False  # whether `encode` answers for a recent window from memory
-    ahead: Callable[[torch.Tensor], object] | None = None  # begins to encode one window elsewhere
 
 
 class Extension:
@@ -33,8 +32,8 @@ class Extension:
     vllm_config: Any
     get_model: Callable[[], Any]
 
-    def accept_samples(self) -> bool:
-        """Lets a request carry samples in place of a spectrogram. True if it can encode ahead."""
+    def accept_samples(self) -> None:
+        """Lets a request carry samples in place of a spectrogram."""
         model = self.get_model()
         if "embed_multimodal" not in vars(model):
             if not hasattr(self, "own_parts"):
@@ -43,11 +42,6 @@ class Extension:
             model.embed_multimodal = lambda samples=None, **others: (
                 stock(**others) if samples is None else self.own_parts.encode(samples).unbind()
             )
-        return self.own_parts.ahead is not None
-
-    def encode_ahead(self, pcm: bytes) -> None:
-        assert self.own_parts.ahead
-        self.own_parts.ahead(torch.from_numpy(padded([pcm])[0]))
 
     def load_aligner(self, folder: str, is_served_model: bool) -> None:
         if not hasattr(self, "_aligner"):

@@ -1,7 +1,7 @@
 """vLLM's scheduler, with less work for each token and fewer steps that admit windows."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,24 @@ from beam_whisper._server.protocol import REQUEST_PREFIX
 _MAX_STEPS_BETWEEN_GROUPS = 16
 _STATS_SECONDS = 0.25
 _Output = tuple[Any, LogprobsLists | None]
+# Each is given a window's samples as it joins the queue. A worker in this process may add one.
+ON_ARRIVAL: list[Callable[[Any], object]] = []
 
 
 def create(*, vllm_config: Any, **others: Any) -> Any:
     """vLLM takes this for its scheduler's class."""
     base = AsyncScheduler if vllm_config.scheduler_config.async_scheduling else Scheduler
     in_groups = vllm_config.additional_config.get("admit_in_groups")
-    parts = (_WholeOutputs, _GroupAdmission) if in_groups else (_WholeOutputs,)
+    parts = (_Arrivals, _WholeOutputs, *([_GroupAdmission] if in_groups else []))
     return type("WindowScheduler", (*parts, base), {})(vllm_config=vllm_config, **others)
+
+
+class _Arrivals(Scheduler):
+    def add_request(self, request: Any) -> None:
+        if request.request_id.startswith(REQUEST_PREFIX):
+            for tell in ON_ARRIVAL:
+                tell(request.mm_features[0].data["samples"].data)
+        super().add_request(request)
 
 
 class _GroupAdmission(Scheduler):

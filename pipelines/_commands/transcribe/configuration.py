@@ -218,7 +218,7 @@ def _model(arguments: argparse.Namespace, known: Remembered, where: Where) -> tu
     if where is Where.DATAFLOW:
         return for_a_gpu(arguments.task), " (the default on Dataflow)"
     if arguments.server_url:
-        served = external.served_models(external.base_url(arguments.server_url))
+        served = list(external.served_models(external.base_url(arguments.server_url)))
         if not served:
             raise UsageError("The server does not say which model it has. Give --model.")
         return served[0], " (the server's)"

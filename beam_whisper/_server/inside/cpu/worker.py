@@ -18,6 +18,7 @@ from beam_whisper._aligner.network import ENCODER_STEPS, HEAD_WIDTH
 from beam_whisper._aligner.spectrogram import WINDOW_SAMPLES
 from beam_whisper._aligner.torch_backend import TorchBackend, log_mel
 from beam_whisper._server.hardware import cpu_flags
+from beam_whisper._server.inside import scheduler
 from beam_whisper._server.inside.cpu import cross_attention, encoder_attention, int8
 from beam_whisper._server.inside.cpu.encoder_cache import EncoderCache
 from beam_whisper._server.inside.cpu.encoder_pool import EncoderPool
@@ -60,12 +61,9 @@ class Worker(CPUWorker):
         # While one waits, all that were in flight before it are used again, and as many more come.
         batches = 5 if self._is_small() else 1
         self._recent = EncoderCache(batches * max(self.scheduler_config.max_num_seqs, 16), submit)
-        self.own_parts = Parts(
-            self._states,
-            backend,
-            keeps_states=True,
-            ahead=self._recent.states if has_pool else None,
-        )
+        self.own_parts = Parts(self._states, backend, keeps_states=True)
+        if has_pool:  # which encodes a window while it waits for its turn
+            scheduler.ON_ARRIVAL.append(self._recent.states)
 
     def _quantise(self, model: Any) -> TorchBackend:
         """Gives the aligner's backend, to match."""
