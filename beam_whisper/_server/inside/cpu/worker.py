@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import platform
+import time
 from concurrent.futures import Future
 from typing import Any
 
@@ -26,6 +27,7 @@ from beam_whisper._server.inside.extension import Parts
 from beam_whisper._server.protocol import THREADS_VARIABLE
 
 _MAX_SMALL_WIDTH = 512  # whisper-base's: a larger model's steps keep all threads busy
+_TRIM_SECONDS = 10
 
 
 class Worker(CPUWorker):
@@ -55,7 +57,7 @@ class Worker(CPUWorker):
         model.model.get_encoder_outputs = lambda batch: torch.cat(
             [self._encoder(spectrogram[None]) for spectrogram in batch]
         )
-        ctypes.CDLL(None).malloc_trim(0)  # gives back the weights that were replaced
+        self._give_memory_back()  # that of the weights that were replaced
         submit = self._start_pool(cores).submit if has_pool else self._encode_now
         # A small model's states are wanted from the queue to the aligner; others only by a retry.
         # While one waits, all that were in flight before it are used again, and as many more come.
@@ -126,8 +128,15 @@ class Worker(CPUWorker):
         return torch.float16 if dtype == torch.float32 else dtype
 
     def _states(self, batch: torch.Tensor) -> torch.Tensor:
+        if time.monotonic() > self._trim_due:
+            self._give_memory_back()
         coming = [self._recent.states(samples) for samples in batch]
         return torch.stack([states.result() for states in coming]).to(self.model_config.dtype)
+
+    def _give_memory_back(self) -> None:
+        """Batches of ever-changing sizes leave hundreds of megabytes of holes in the heap."""
+        ctypes.CDLL(None).malloc_trim(0)
+        self._trim_due = time.monotonic() + _TRIM_SECONDS
 
     def _encode_now(self, samples: torch.Tensor) -> Future[torch.Tensor]:
         states: Future[torch.Tensor] = Future()
