@@ -12,7 +12,7 @@ from vllm.v1.outputs import LogprobsLists
 from beam_whisper._server.protocol import REQUEST_PREFIX
 
 _MAX_STEPS_BETWEEN_GROUPS = 16
-_STATS_SECONDS = 0.25
+_STATS_SECONDS = 1.0  # as often as a client looks
 _Output = tuple[Any, LogprobsLists | None]
 # Each is given a window's samples as it joins the queue. A worker in this process may add one.
 ON_ARRIVAL: list[Callable[[Any], object]] = []
