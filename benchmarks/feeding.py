@@ -23,11 +23,13 @@ import psutil
 
 from beam_whisper._server import protocol, standing, state, transport
 from beam_whisper._server.protocol import Endpoint
-from benchmarks import corpus, free_model, measure, servers
+from benchmarks import corpus, free_model, measure, servers, timed_scheduler
 
 _MODES = ("word", "window")
 _SAMPLES = Path(__file__).parents[1] / "samples"
-_WINDOWS, _AT_ONCE = 300, 72
+# As beside a GPU.
+_BATCH = {"max-num-seqs": 256, "max-num-batched-tokens": 24_000, "kv-cache-memory-bytes": 2**28}
+_WINDOWS, _AT_ONCE = 1000, 384
 
 
 class _Replay(ThreadingHTTPServer):
@@ -119,7 +121,10 @@ def _measure_server(answers: Mapping[tuple[str, bytes], bytes], hours: float) ->
             requests.append(protocol.encode(replace(asked, max_tokens=tokens, language="en")))
     with (
         measure.scratch_folder() as scratch,
-        servers.serving(str(free_model.write(scratch / "model"))) as server,
+        servers.serving(
+            str(free_model.write(scratch / "model")),
+            _BATCH | timed_scheduler.flags(scratch / "time"),
+        ) as server,
         ThreadPoolExecutor(_AT_ONCE) as pool,
     ):
 
@@ -132,13 +137,16 @@ def _measure_server(answers: Mapping[tuple[str, bytes], bytes], hours: float) ->
         [engine] = (child for child in api.children() if "Engine" in child.name())
         send(requests * -(-_AT_ONCE // len(requests)))  # so that its memory has been touched
         before = np.array([_times(api), _times(engine)])
+        scheduled = timed_scheduler.seconds(scratch / "time")
         count = send(requests * -(-_WINDOWS // len(requests)))
         each = (np.array([_times(api), _times(engine)]) - before) / count
+        scheduler = (timed_scheduler.seconds(scratch / "time") - scheduled) / count
     (api_thread, api_whole), (engine_thread, _) = each
     print("The server, with a model that costs next to nothing:")
     print(f"  the API process, for an hour: {api_whole * len(requests) / hours:.1f} CPU-seconds")
     print(f"  its main thread, for a window: {1000 * api_thread:.1f} ms")
-    print(f"  the engine's, with the arithmetic that a GPU would do: {1000 * engine_thread:.1f} ms")
+    print(f"  the engine's scheduler, for a window: {1000 * scheduler:.1f} ms")
+    print(f"  its thread, with the arithmetic that a GPU would do: {1000 * engine_thread:.1f} ms")
 
 
 def _times(process: psutil.Process) -> tuple[float, float]:

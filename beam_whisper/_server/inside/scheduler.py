@@ -1,5 +1,6 @@
 """vLLM's scheduler, with less work for each token and fewer steps that admit windows."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.outputs import LogprobsLists
+from vllm.v1.request import RequestStatus
 
 from beam_whisper._server.protocol import REQUEST_PREFIX
 
@@ -22,7 +24,7 @@ def create(*, vllm_config: Any, **others: Any) -> Any:
     """vLLM takes this for its scheduler's class."""
     base = AsyncScheduler if vllm_config.scheduler_config.async_scheduling else Scheduler
     in_groups = vllm_config.additional_config.get("admit_in_groups")
-    parts = (_Arrivals, _WholeOutputs, *([_GroupAdmission] if in_groups else []))
+    parts = (_Arrivals, _FewerAllocations, _WholeOutputs, *([_GroupAdmission] if in_groups else []))
     return type("WindowScheduler", (*parts, base), {})(vllm_config=vllm_config, **others)
 
 
@@ -32,6 +34,27 @@ class _Arrivals(Scheduler):
             for tell in ON_ARRIVAL:
                 tell(request.mm_features[0].data["samples"].data)
         super().add_request(request)
+
+
+class _FewerAllocations(Scheduler):
+    """vLLM works out for each token how many blocks of the cache it needs. Nearly all need none."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        manager = self.kv_cache_manager
+        # These give the manager more to do than to add a block when the last is full.
+        if manager.enable_caching or self.num_lookahead_tokens or not self.is_encoder_decoder:
+            return
+        groups = self.kv_cache_config.kv_cache_groups
+        size = math.gcd(*(group.kv_cache_spec.block_size for group in groups))
+        allocate, none = manager.allocate_slots, manager.empty_kv_cache_blocks
+
+        def allocate_slots(request: Any, count: int, **others: Any) -> Any:
+            is_running = request.status is RequestStatus.RUNNING
+            has_room = is_running and count == 1 and request.num_computed_tokens % size
+            return none if has_room else allocate(request, count, **others)
+
+        manager.allocate_slots = allocate_slots
 
 
 class _GroupAdmission(Scheduler):
