@@ -1,4 +1,4 @@
-"""Our scheduler with a stopwatch. Of the engine's work, this is what no GPU takes off its thread."""
+"""Our scheduler with a stopwatch. No GPU takes this work off the engine's thread."""
 
 import time
 from collections.abc import Callable

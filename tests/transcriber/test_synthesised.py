@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import soxr
 
@@ -167,6 +168,29 @@ def test_a_request_whose_client_has_gone_is_dropped(transcriber):
     time.sleep(1)
     wait_for(lambda: not gauge("vllm:num_requests_running", "vllm:num_requests_waiting"))
     assert gauge("vllm:request_success_total") - before < 20
+
+
+def test_windows_share_a_connection(transcriber):
+    endpoint = transcriber.client._server.endpoint()
+
+    def connections():
+        wire.ask_our_route(endpoint, Request(pcm(speech()), 1, "en"), timeout=60)
+        found = psutil.Process().net_connections()
+        return {c.laddr for c in found if c.raddr and endpoint.url.endswith(f":{c.raddr.port}")}
+
+    assert connections() & connections()
+
+
+def test_a_text_goes_on_into_a_new_block_of_the_cache(transcriber):
+    """Blocks hold 128 tokens, or a fraction of that. These prompts end just short of one."""
+    endpoint, window = transcriber.client._server.endpoint(), pcm(speech("voicemail.mp3"))
+    sentence = "The ferry leaves at noon, and the bus meets it. "  # of 12 tokens
+
+    def heard(count):
+        return wire.ask_our_route(endpoint, Request(window, 99, "en", prompt=sentence * count), 60)
+
+    with ThreadPoolExecutor() as pool:
+        assert all(errors(VOICEMAIL, reply.text) <= 2 for reply in pool.map(heard, (9, 10)))
 
 
 def test_two_sides_that_talk_at_once_are_both_heard_by_default(hear):

@@ -6,26 +6,23 @@ That is: log-probabilities, why decoding stopped, and the language if the model 
 import inspect
 import itertools
 import re
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
 import fastapi
 import numpy as np
 import soxr
-from vllm import SamplingParams
 from vllm.config.speech_to_text import SpeechToTextParams
 from vllm.model_executor.model_loader import get_model_cls
 from vllm.renderers.inputs.preprocess import parse_model_prompt
-from vllm.sampling_params import RequestOutputKind
 
 from beam_whisper._core.languages import LANGUAGES
 from beam_whisper._core.units import SAMPLE_RATE
-from beam_whisper._server.protocol import REQUEST_PREFIX, Reply, Request
+from beam_whisper._server.inside import generation
+from beam_whisper._server.protocol import Reply, Request
 
 _MAX_PROMPT_BYTES = 2000
 _MIN_SAMPLES = SAMPLE_RATE // 2  # some encoders make nothing of less
-_NEVER = -100.0  # JSON can hold neither NaN nor infinity
 _CODES = {name: code for code, name in LANGUAGES.items()}
 
 
@@ -46,16 +43,8 @@ class AnyModelDecoding:
         except ValueError as error:
             raise fastapi.HTTPException(400, str(error)) from error
         [rendered] = await self._engine.renderer.render_cmpl_async([prompt])
-        parameters = SamplingParams(
-            max_tokens=request.max_tokens,
-            temperature=request.temperature,
-            seed=request.seed if request.temperature else None,
-            logprobs=0,  # of the chosen token alone
-            detokenize=False,
-            output_kind=RequestOutputKind.FINAL_ONLY,
-        )
-        results = self._engine.generate(rendered, parameters, REQUEST_PREFIX + uuid.uuid4().hex)
-        return self._reply(request, [result async for result in results][-1].outputs[0])
+        parameters = generation.parameters(request, request.max_tokens)
+        return self._reply(request, await generation.generate(self._engine, rendered, parameters))
 
     def _prompt(self, request: Request) -> Any:
         samples = np.frombuffer(request.pcm, np.int16).astype(np.float32) / 32768
@@ -81,11 +70,10 @@ class AnyModelDecoding:
         # Such as Qwen3-ASR's "language German<asr_text>".
         heading = written[: max(written.rfind(text), 0)]
         named = re.match(r"\s*language (\w+)", heading)
-        logprobs = (top[token].logprob for token, top in zip(ids, output.logprobs, strict=True))
         return Reply(
             text,
             hit_limit=output.finish_reason == "length",
-            tokens=_within(text, heading, self._ends(ids), list(logprobs)),
+            tokens=_within(text, heading, self._ends(ids), generation.logprobs(output)),
             language=request.language or (_CODES.get(named[1].lower()) if named else None),
         )
 
@@ -104,4 +92,4 @@ def _within(
     """The tokens that spell `text`, as a `Reply` has them."""
     inside = np.clip(np.array(ends) - len(heading.encode()), 0, len(text.encode()))
     sizes = np.diff(inside, prepend=0).tolist()
-    return [(size, max(_NEVER, score)) for size, score in zip(sizes, logprobs, strict=True) if size]
+    return [(size, score) for size, score in zip(sizes, logprobs, strict=True) if size]

@@ -5,20 +5,17 @@ language and the text from one encoder pass.
 """
 
 import math
-import uuid
 from dataclasses import replace
 from typing import Any
 
 import fastapi
-from vllm import SamplingParams
-from vllm.sampling_params import RequestOutputKind
 
 from beam_whisper._core.languages import LANGUAGES
-from beam_whisper._server.inside import prompts
-from beam_whisper._server.protocol import REQUEST_PREFIX, Reply, Request
+from beam_whisper._server.inside import generation, prompts
+from beam_whisper._server.inside.generation import NEVER
+from beam_whisper._server.protocol import Reply, Request
 
 _MAX_PROMPT_TOKENS = 160
-_NEVER = -100.0
 # Enough to win the choice between timestamps and none; the token is hopeless anywhere else.
 _NO_TIMESTAMPS_BIAS = 6.0
 
@@ -65,9 +62,9 @@ class Decoding:
     async def _identify(self, request: Request, go_on: bool) -> Reply:
         """Lets Whisper choose the language, and keeps the text if it goes on as we would have."""
         task = self._ids[f"<|{request.task}|>"]
-        lift = 0 if go_on else -_NEVER
+        lift = 0 if go_on else -NEVER
         bias = self._suppression(request) | dict.fromkeys(
-            range(self._ids["<|translate|>"], self._no_timestamps), _NEVER
+            range(self._ids["<|translate|>"], self._no_timestamps), NEVER
         )
         bias |= {task: 0.0, self._no_timestamps: _NO_TIMESTAMPS_BIAS}
         bias |= {
@@ -83,14 +80,14 @@ class Decoding:
             return (
                 replace(await self._identify(request, go_on=False), passes=2) if go_on else Reply()
             )
-        probability = math.exp(_logprobs(output)[0])
+        probability = math.exp(generation.logprobs(output)[0])
         reply = Reply(language=self._languages[first], language_probability=probability)
         if list(output.token_ids[1:3]) == [task, self._no_timestamps]:
             return self._with_text(reply, output, skip=3)
         return reply
 
     def _suppression(self, request: Request) -> dict[int, float]:
-        return dict.fromkeys(self._suppressed if request.suppress else (), _NEVER)
+        return dict.fromkeys(self._suppressed if request.suppress else (), NEVER)
 
     def _task(self, language: str | None, task: str) -> list[int]:
         if f"<|{language}|>" not in self._ids:
@@ -112,26 +109,19 @@ class Decoding:
         bias: dict[int, float],
         not_first: set[int] | None = None,
     ) -> Any:
-        parameters = SamplingParams(
-            max_tokens=min(max_tokens, self._engine.model_config.max_model_len - len(prefix)),
+        parameters = generation.parameters(
+            request,
+            min(max_tokens, self._engine.model_config.max_model_len - len(prefix)),
             min_tokens=1 if not_first else 0,
-            temperature=request.temperature,
-            seed=request.seed if request.temperature else None,
             logit_bias={token: value for token, value in bias.items() if value} or None,
-            logprobs=0,  # of the chosen token alone
-            flat_logprobs=True,
-            detokenize=False,
-            skip_clone=True,
-            output_kind=RequestOutputKind.FINAL_ONLY,
         )
         # vLLM bars these until `min_tokens`, and stops only at those in `stop_token_ids`.
         parameters.all_stop_token_ids.update(not_first or ())
         prompt = prompts.fill(self._template, request.pcm, prefix)
-        results = self._engine.generate(prompt, parameters, REQUEST_PREFIX + uuid.uuid4().hex)
-        return [result async for result in results][-1].outputs[0]
+        return await generation.generate(self._engine, prompt, parameters)
 
     def _with_text(self, reply: Reply, output: Any, skip: int) -> Reply:
-        scored = list(zip(output.token_ids, _logprobs(output), strict=True))[skip:]
+        scored = list(zip(output.token_ids, generation.logprobs(output), strict=True))[skip:]
         written = [(token, score) for token, score in scored if token < self._end]
         ids = [token for token, _ in written]
         sizes = map(len, self._tokenizer.convert_ids_to_tokens(ids))  # one character a byte
@@ -141,9 +131,3 @@ class Decoding:
             hit_limit=output.finish_reason == "length",
             tokens=[(size, score) for size, (_, score) in zip(sizes, written, strict=True)],
         )
-
-
-def _logprobs(output: Any) -> list[float]:
-    """Of the chosen tokens. JSON can hold neither NaN nor infinity."""
-    flat = output.logprobs
-    return [max(_NEVER, flat.logprobs[first]) for first in flat.start_indices]
