@@ -80,7 +80,7 @@ class ExternalServer:
         if family := families.of(self.model):
             return family
         root = served_models(self._endpoint.url, self._first_patience).get(self.model)
-        if family := root and families.of(root):
+        if root and (family := families.of(root)):
             return family
         is_whisper = warm_up.gives_segments(self._endpoint, self.model)
         return families.WHISPER if is_whisper else families.UNKNOWN
