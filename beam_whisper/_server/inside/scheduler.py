@@ -45,8 +45,7 @@ class _FewerAllocations(Scheduler):
         # These give the manager more to do than to add a block when the last is full.
         if manager.enable_caching or self.num_lookahead_tokens or not self.is_encoder_decoder:
             return
-        groups = self.kv_cache_config.kv_cache_groups
-        size = math.gcd(*(group.kv_cache_spec.block_size for group in groups))
+        size = math.gcd(*(each.block_size for each in manager.coordinator.single_type_managers))
         allocate, none = manager.allocate_slots, manager.empty_kv_cache_blocks
 
         def allocate_slots(request: Any, count: int, **others: Any) -> Any:
