@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 import av
 import soundfile
 
-from beam_whisper._audio import playback, resampling, riff, tracks
-from beam_whisper._audio.frames import TRUNCATED, Chunk, Warn
+from beam_whisper._audio import joined, playback, resampling, tracks
+from beam_whisper._audio.frames import DAMAGED, TRUNCATED, Chunk, Warn
 from beam_whisper._audio.messages import Order
+from beam_whisper._audio.part import Part
 from beam_whisper._audio.truncation import is_cut_short
 from beam_whisper._core.errors import RecordingError
 
@@ -37,30 +38,47 @@ _RAW_FOR_SOUNDFILE = {
     "vox": ("VOX_ADPCM", 8_000),
 }
 _HEADERS = (b"RIFF", b"RIFX", b".snd", b"FORM", b"NIST", b"OggS", b"fLaC", b"ID3")
+_CANNOT_BE_OPENED = ("damaged", "no_audio", "not_audio")
 _ONLY_TRACK = SimpleNamespace(language=None)
 _BLOCK_FRAMES = 2**15
 
 
 def header_duration(file: BinaryIO, order: Order) -> float | None:
-    durations = [_part_duration(part, order) for part in riff.parts(file)]
+    first, *later = joined.stated_parts(file)
+    durations = [_part_duration(first, order), *(_length(part, order) for part in later)]
     return None if None in durations else sum(filter(None, durations))
 
 
 def read(file: BinaryIO, order: Order, warn: Warn) -> Iterator[Chunk]:
     """Yields the audio from the order's offset on."""
-    parts = riff.parts(file)
-    offset = order.audio.offset
-    for part in parts:
-        if offset and part is not parts[-1]:
-            seconds = _part_duration(part, order) or 0
-            if offset >= seconds:
-                offset -= seconds
-                continue
+    offset, before = order.audio.offset, None
+    for part in joined.parts(file):
+        if offset and before:
+            offset = max(0, offset - _length(before, order))
         span = dataclasses.replace(order.audio, offset=offset)
-        yield from _read_part(part, dataclasses.replace(order, audio=span), warn)
-        offset = 0
-    if is_cut_short(parts[-1]):
+        try:
+            if not (offset and _ends_before(offset, part, order)):
+                yield from _read_part(part, dataclasses.replace(order, audio=span), warn)
+        except RecordingError as error:
+            if not (before and error.reason in _CANNOT_BE_OPENED):
+                raise
+            warn(*DAMAGED)
+        before = part
+    if is_cut_short(part):
         warn(*TRUNCATED)
+
+
+def _ends_before(offset: float, part: BinaryIO, order: Order) -> bool:
+    """Never the last part, whose header may state too little."""
+    return isinstance(part, Part) and 0 < _length(part, order) <= offset and part.is_followed()
+
+
+def _length(part: BinaryIO, order: Order) -> float:
+    """0 if it is not known."""
+    try:
+        return _part_duration(part, order) or 0
+    except RecordingError:
+        return 0
 
 
 def _part_duration(file: BinaryIO, order: Order) -> float | None:

@@ -4,10 +4,11 @@ A recorder that is killed leaves a header that states too little, and `cat` leav
 FFmpeg stops without an error where the first header says that the audio ends.
 """
 
-import io
 import os
 import re
-from typing import Any, BinaryIO, Literal, NamedTuple, cast
+from typing import BinaryIO, Literal, NamedTuple, cast
+
+from beam_whisper._audio.part import Part, read_at
 
 _Order = Literal["little", "big"]
 _FORMATS: dict[bytes, tuple[_Order, bytes]] = {  # the byte order, and the chunk with the samples
@@ -49,25 +50,25 @@ def parts(file: BinaryIO) -> list[BinaryIO]:
                 corrections = dict(zip(data.size_field, stated, strict=True))
         if (start, end) == (0, size) and not corrections:
             break
-        found.append(cast(BinaryIO, _Part(file, start, end, corrections)))
+        found.append(cast(BinaryIO, Part(file, start, end, corrections)))
         start = end
     return found or [file]
 
 
 def _find_data(file: BinaryIO, start: int) -> _Data | None:
-    head = _read(file, start, 12)
+    head = read_at(file, start, 12)
     if not _HEADER.match(head):
         return None
     order, name = _FORMATS[head[:4]]
     at = start + 12
     for _ in range(_MAX_CHUNKS):
-        chunk = _read(file, at, 8)
+        chunk = read_at(file, at, 8)
         if len(chunk) < 8:
             break
         if chunk[:4] == name:
             wide = range(start + _RF64_DATA_SIZE, start + _RF64_DATA_SIZE + 8)
             field = wide if head[:4] == b"RF64" else range(at + 4, at + 8)
-            size = int.from_bytes(_read(file, field.start, len(field)), order)
+            size = int.from_bytes(read_at(file, field.start, len(field)), order)
             return _Data(at + 8, size, field, order)
         at += 8 + (int.from_bytes(chunk[4:], order) + 1) // 2 * 2
     return None
@@ -78,7 +79,7 @@ def _end_of_chunks(file: BinaryIO, at: int, size: int, order: _Order) -> int | N
     for _ in range(_MAX_CHUNKS):
         if at > size:
             return None
-        head = _read(file, at, 13)
+        head = read_at(file, at, 13)
         if head[:1] == b"\0":  # pads a chunk of odd size, though some writers leave it out
             at, head = at + 1, head[1:]
         if _HEADER.match(head):
@@ -96,44 +97,7 @@ def _end_of_chunks(file: BinaryIO, at: int, size: int, order: _Order) -> int | N
 def _next_header(file: BinaryIO, start: int, size: int) -> int:
     """Where the next joined file begins, or else this one's size."""
     for at in range(start, min(size, start + _SEARCH_BYTES), _SEARCH_STEP):
-        block = _read(file, at, _SEARCH_STEP + 12)
+        block = read_at(file, at, _SEARCH_STEP + 12)
         if (b"WAVE" in block or b"AIF" in block) and (header := _HEADER.search(block)):
             return at + header.start()
     return size
-
-
-def _read(file: BinaryIO, start: int, count: int) -> bytes:
-    file.seek(start)
-    return file.read(count)
-
-
-class _Part(io.RawIOBase):
-    """A range of a file's bytes. `corrections` replace some, by their places in the whole."""
-
-    def __init__(self, file: BinaryIO, start: int, end: int, corrections: dict[int, int]) -> None:
-        self._file = file
-        self._start = start
-        self._size = end - start
-        self._corrections = corrections
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        at = self._start + self._position
-        count = max(0, min(len(buffer), self._size - self._position))
-        content = bytearray(_read(self._file, at, count))
-        for place, byte in self._corrections.items():
-            if at <= place < at + len(content):
-                content[place - at] = byte
-        buffer[: len(content)] = content
-        self._position += len(content)
-        return len(content)

@@ -3,6 +3,8 @@
 import os
 from typing import BinaryIO, Literal
 
+from beam_whisper._audio.part import after_id3, read_at
+
 _UNKNOWN_SIZE = 0x7FFF0000  # programs that write to a pipe put about this, or more
 _SLACK_BYTES = 128  # writers miscount headers and padding
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
@@ -16,17 +18,14 @@ _BYTE_ORDERS: dict[bytes, Literal["little", "big"]] = {
 
 def is_cut_short(file: BinaryIO) -> bool:
     size = file.seek(0, os.SEEK_END)
-    head = _read(file, 0, 10)
+    head = read_at(file, 0, 10)
     if order := _BYTE_ORDERS.get(head[:4]):
         return size + _SLACK_BYTES < int.from_bytes(head[4:8], order) < _UNKNOWN_SIZE
     if head[:4] == b"OggS":
-        return _last_page_is_partial(_read(file, max(0, size - _MAX_OGG_PAGE), _MAX_OGG_PAGE))
+        return _last_page_is_partial(read_at(file, max(0, size - _MAX_OGG_PAGE), _MAX_OGG_PAGE))
     if head[:4] == _MATROSKA:
-        return _matroska_bytes_promised(_read(file, 0, 256)) > size
-    start = 0
-    if head[:3] == b"ID3":
-        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
-    return _mp3_bytes_promised(_read(file, start, 64)) * 0.99 > size
+        return _matroska_bytes_promised(read_at(file, 0, 256)) > size
+    return _mp3_bytes_promised(read_at(file, after_id3(head), 64)) * 0.99 > size
 
 
 def _last_page_is_partial(tail: bytes) -> bool:
@@ -50,8 +49,3 @@ def _mp3_bytes_promised(frame: bytes) -> int:
     if frame[:1] != b"\xff" or not counts_frames_and_bytes:
         return 0
     return int.from_bytes(frame[at + 12 : at + 16], "big")
-
-
-def _read(file: BinaryIO, start: int, count: int) -> bytes:
-    file.seek(start)
-    return file.read(count)

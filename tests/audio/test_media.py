@@ -209,6 +209,53 @@ def test_joined_wavs_play_one_after_the_other_without_their_metadata(tmp_path, t
     assert read(path)[1] == ["truncated"]
 
 
+def encoded(kind, codec, rate=RATE, options=None, layout="mono"):
+    with av.open(file := io.BytesIO(), "w", kind, options=options) as container:
+        stream = container.add_stream(codec, rate, layout=layout, bit_rate=32_000)
+        frame = av.AudioFrame.from_ndarray(burst()[None], "fltp", "mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec", "options"),
+    [
+        ("ipod", "aac", {}),
+        ("mp4", "aac", {"movflags": "frag_keyframe+empty_moov"}),
+        ("w64", "pcm_s16le", {}),
+        ("caf", "pcm_s16le", {}),
+        ("asf", "wmav2", {}),
+        ("flac", "flac", {}),
+        ("wv", "wavpack", {}),
+        ("tta", "tta", {}),
+        ("voc", "pcm_s16le", {}),
+        ("au", "pcm_s16be", {}),
+        ("flv", "aac", {}),
+        ("wtv", "mp2", {}),
+    ],
+)
+def test_other_joined_files_play_one_after_the_other(kind, codec, options, tmp_path):
+    parts = [encoded(kind, codec, rate, options) for rate in (RATE, 32_000, RATE)]
+    (path := tmp_path / "a").write_bytes(b"".join(parts))
+    samples, warnings = read(path)
+    assert (onsets(samples), warnings) == (pytest.approx([1, 4, 7], abs=0.25), [])
+    assert onsets(read(path, offset=6)[0]) == pytest.approx([1], abs=0.25)
+
+
+def test_a_joined_file_that_cannot_be_opened_costs_only_itself(tmp_path):
+    whole = encoded("ipod", "aac")
+    (path := tmp_path / "a").write_bytes(whole + whole[: len(whole) // 2])
+    samples, warnings = read(path)
+    assert (onsets(samples), warnings) == (pytest.approx([1], abs=0.25), ["damaged"])
+
+
+def test_no_block_of_a_wavpack_with_many_channels_is_taken_for_another_file(tmp_path):
+    (path := tmp_path / "a").write_bytes(encoded("wv", "wavpack", layout="5.1") * 2)
+    samples, warnings = read(path)
+    assert (onsets(samples), len(samples), warnings) == ([1, 4], 6 * RATE, [])
+
+
 def test_silences_that_ogg_does_not_store_keep_their_time(tmp_path):
     path = tmp_path / "a.ogg"
     with av.open(path, "w", options={"page_duration": "20000"}) as container:

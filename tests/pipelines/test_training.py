@@ -104,10 +104,11 @@ def corpus(said, tmp_path):
     write_tracks(folder / "dubbed.m4a", IN_TURN[::-1].copy(), IN_TURN)
     others = (TranscriptWarning("other_tracks", "", 3, 3),)
     said("dubbed.m4a", *TURNS, settings={"audio_track": "1"}, warnings=others)
-    soundfile.write(half := tmp_path / "half.wav", IN_TURN[4 * RATE :], RATE)
-    soundfile.write(joined := folder / "joined.wav", IN_TURN[: 4 * RATE], RATE)
-    joined.write_bytes(joined.read_bytes() + half.read_bytes())
-    said("joined.wav", *TURNS)
+    for name in ("joined.wav", "joined.flac"):
+        soundfile.write(half := tmp_path / name, IN_TURN[4 * RATE :], RATE)
+        soundfile.write(joined := folder / name, IN_TURN[: 4 * RATE], RATE)
+        joined.write_bytes(joined.read_bytes() + half.read_bytes())
+        said(name, *TURNS)
     said(os.fsdecode(b"caf\xe9.wav"), *TURNS)
     (folder / "unpacked.tar").mkdir()
     said("unpacked.tar/a.wav", *TURNS)
@@ -120,7 +121,7 @@ def corpus(said, tmp_path):
     return serving
 
 
-CORPUS_LINES = 26
+CORPUS_LINES = 28
 
 
 def check_voices(heard):

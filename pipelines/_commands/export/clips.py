@@ -72,7 +72,8 @@ def _shape_if_it_serves(record: Record, source: BinaryIO) -> tuple[int, int] | N
     except soundfile.LibsndfileError:
         return None
     # libsndfile stops early in files that were joined, or whose recorder was killed.
-    seconds = containers.header_duration(source, Order(Audio(path))) or 0
+    stated = containers.header_duration(source, Order(Audio(path))) or 0
+    seconds = max(stated, made.span_offset + record["duration"])
     return (rate, frames) if abs(frames / rate - seconds) < _SAME_LENGTH_SECONDS else None
 
 
