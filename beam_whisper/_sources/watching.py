@@ -29,6 +29,7 @@ QUIET_SECONDS = 30  # after a write, if nothing shows that the file was closed
 LISTING_SECONDS = 10  # between listings, at least
 # A listing may take this share of the time: of a core beside file events, and else of the clock.
 _SHARE_BESIDE_EVENTS, _SHARE_ALONE = 0.002, 0.05
+_MAX_FORMER_NAMES = 10_000  # beyond these, a renamed file is known by its content alone
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileAttribEvent,
     events.FileClosedEvent,
@@ -42,7 +43,6 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 class _Change(NamedTuple):
     due: float  # when to look at the file
     is_closed: bool
-    renamed_from: str | None
 
 
 class Watch(events.FileSystemEventHandler):
@@ -50,6 +50,8 @@ class Watch(events.FileSystemEventHandler):
         self._watched = watched
         self._queue = queue
         self._changes: dict[str, _Change] = {}
+        # By a file's path, that at which it was last taken. None for a file that is new.
+        self._former_names: dict[str, str | None] = {}
         self._changed = threading.Condition()
         self._first_due: float | None = None
         self._queued: set[int] = set()  # a hash for each file, as it was when it was queued
@@ -66,17 +68,39 @@ class Watch(events.FileSystemEventHandler):
         with self._changed:
             self._changed.notify()
 
-    def is_changing(self, arrival: Arrival) -> bool:
-        """Since it was queued. It will be queued again."""
-        return isinstance(arrival.subject, str) and arrival.subject in self._changes
+    def hand_out(self, arrival: Arrival) -> bool:
+        """False if its file has changed since it was queued. It will be queued again."""
+        if not isinstance(path := arrival.subject, str):
+            return True
+        with self._changed:
+            if path in self._changes:
+                return False
+            if self._former_names.get(path) == arrival.renamed_from:
+                self._former_names.pop(path, None)
+            return True
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         path = os.fsdecode(event.dest_path or event.src_path)
         if isinstance(event, events.EventsLostEvent):
             self._list_now.set()
-        elif self._watched.takes(path):
-            is_closed = not isinstance(event, events.FileModifiedEvent)
-            self._note(path, is_closed, os.fsdecode(event.src_path) if event.dest_path else None)
+            return
+        with self._changed:
+            if isinstance(event, events.FileMovedEvent):
+                self._follow_rename(os.fsdecode(event.src_path), path)
+            if self._watched.takes(path):
+                if isinstance(event, events.FileCreatedEvent):
+                    self._former_names[path] = None
+                self._note(path, is_closed=not isinstance(event, events.FileModifiedEvent))
+
+    def _follow_rename(self, old: str, new: str) -> None:
+        """Also through names that are not taken, such as a.wav.part."""
+        names = self._former_names
+        self._changes.pop(old, None)
+        former = names.pop(old, old if self._watched.takes(old) else None)
+        if former or self._watched.takes(new):
+            names[new] = former
+        if len(names) > _MAX_FORMER_NAMES:
+            del names[next(iter(names))]
 
     def _observe(self, path: str) -> bool:
         if storage.is_remote(path):
@@ -91,12 +115,11 @@ class Watch(events.FileSystemEventHandler):
             return False
         return True
 
-    def _note(self, path: str, is_closed: bool, renamed_from: str | None = None) -> None:
+    def _note(self, path: str, is_closed: bool) -> None:
         with self._changed:
-            before = self._changes.pop(renamed_from or path, None)
-            first_name = (before and before.renamed_from) or renamed_from
             due = time.monotonic() + SETTLE_SECONDS
-            self._changes[path] = _Change(due, is_closed, first_name)
+            self._changes.pop(path, None)  # files are queued in the order of their last changes
+            self._changes[path] = _Change(due, is_closed)
             if not self._first_due or due < self._first_due:
                 self._changed.notify()
 
@@ -114,7 +137,7 @@ class Watch(events.FileSystemEventHandler):
                     del self._changes[path]
                     with contextlib.suppress(OSError):
                         self._queued.add(hash(storage.stat(path)))
-                self._queue.put(Arrival(path, change.renamed_from))
+                self._queue.put(Arrival(path, self._former_names.get(path)))
             time.sleep(0.1)  # so that a crowd of files shares one look at the processes
 
     def _wait_for_due(self) -> dict[str, _Change]:

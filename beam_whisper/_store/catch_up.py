@@ -90,7 +90,7 @@ def conclude(
 def catch_up(output: Output, run: RunSettings | None, news: News) -> dict[str, Any]:
     """Takes the output and the run as they were when the stream began. Gives the summary."""
     # Commands wait for the first lock, and another stream's catching up for the second.
-    with lock.held(output.path, is_shared=True), lock.held(output.at(".state")):
+    with lock.shared(output.path), lock.held(output.at(".state")):
         while True:
             now, run_now = settings.followed(output, run)
             written = _catch_up(now, run_now, news)
@@ -112,8 +112,15 @@ class Follower:
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._turn = threading.Lock()
-        catch_up(output, run, News())
-        threading.Thread(target=self._follow, name="catch-up", daemon=True).start()
+        self._has_begun = False
+
+    def begin(self) -> None:
+        """The first call catches up, and the others wait for that."""
+        with self._turn:
+            if not self._has_begun:
+                catch_up(self._output, self._run, News())
+                self._has_begun = True
+                threading.Thread(target=self._follow, name="catch-up", daemon=True).start()
 
     @contextlib.contextmanager
     def saving(self) -> Iterator[News]:
@@ -136,6 +143,8 @@ class Follower:
             self._closed.set()
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._saving, _CLOSING_SECONDS)
+        if not self._has_begun:  # it has saved nothing
+            return
         self._catch_up()
         if not self._saving:
             storage.delete(self._output.at(f".state/{shards.stream_mark(self._output)}.json"))

@@ -2,11 +2,16 @@
 
 import contextlib
 import fcntl
+import functools
+import logging
 import os
+import time
 from collections.abc import Callable, Iterator
 
 from beam_whisper._core import storage
 from beam_whisper._core.errors import JobError, UsageError
+
+_LOG = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -28,6 +33,16 @@ def held(
         yield _lock(folder, fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX, on_wait)
     finally:
         os.close(folder)
+
+
+def shared(path: str) -> contextlib.AbstractContextManager[bool]:
+    """A stream's turn."""
+    return held(path, is_shared=True, on_wait=lambda: _mention_waiting(time.monotonic() // 60))
+
+
+@functools.lru_cache(maxsize=1)  # once, however many threads wait
+def _mention_waiting(minute: float) -> None:
+    _LOG.warning("Another command is writing to the output. The stream waits for it to end.")
 
 
 def _lock(folder: int, kind: int, on_wait: Callable[[], None]) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -37,6 +38,9 @@ _CONSISTENT = tuple(name for name in BINDING if name != "prompt")
 _LAYOUT_VERSION = 2  # a higher one makes the next run go through every record once
 _SAMPLE_RECORDS = 100
 _SAMPLE_FILES = 100_000  # the listing is lazy, and ends with the sample
+_STALE_SECONDS = 1.0
+
+_last_read: dict[tuple[str, str], tuple[float, dict[str, Any]]] = {}  # by output and stream
 
 
 def opened(
@@ -89,9 +93,16 @@ def laid_out(
     return replace(output, own_days_only=own_days_only)
 
 
-def followed(output: Output, run: RunSettings | None) -> tuple[Output, RunSettings | None]:
+def followed(
+    output: Output, run: RunSettings | None, may_be_stale: bool = False
+) -> tuple[Output, RunSettings | None]:
     """For a stream: with the formats, times and stages that other runs have set since it began."""
-    if not (state := output.read_meta("settings")):
+    key, asked_at = (output.path, output.run.name), time.monotonic()
+    read_at, state = _last_read.get(key, (None, {}))
+    if not (may_be_stale and read_at and asked_at - read_at < _STALE_SECONDS):
+        state = output.read_meta("settings")
+        _last_read[key] = asked_at, state
+    if not state:
         return output, run
     then, now = output.remembered, _parsed(state, output.remembered.layout)
     output = replace(

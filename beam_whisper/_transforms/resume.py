@@ -189,13 +189,14 @@ class _PlanArrival(beam.DoFn):
     def _planned(self, work: Work) -> list[Any]:
         if self._is_cache_hit(work):
             return [TaggedOutput("skipped", Finished(work.stem, work.source, is_indexed=True))]
-        output, run = settings.followed(self._output, self._run)
+        # The settings are read afresh when the record is saved, which is what a redaction needs.
+        output, run = settings.followed(self._output, self._run, may_be_stale=True)
         assert run
         stems = {stem for stem, _ in _possible_stems((work.stem, work), output)}
         items = _matched(work, [(stem, output.look_up(stem)) for stem in stems], run, output)
         if stems_in_doubt := {stem for item in items for stem in _in_doubt(item)}:
             # One thread at a time moves records, and only by what it has seen in its turn.
-            with _MOVING, lock.held(output.path, is_shared=True):
+            with _MOVING, lock.shared(output.path):
                 stems |= stems_in_doubt
                 items = _matched(work, _with_index(stems, output), run, output)
                 found = [item for item in items if isinstance(item, Move)]

@@ -114,7 +114,7 @@ class _Source:
 
     def __iter__(self) -> Iterator[Arrival]:
         feed = self._feed
-        return (a for a in self._queue if not (isinstance(feed, Watch) and feed.is_changing(a)))
+        return filter(feed.hand_out, self._queue) if isinstance(feed, Watch) else iter(self._queue)
 
     def close(self) -> None:
         self._queue.close()

@@ -240,7 +240,7 @@ class _WriteArrivals(_WriteRecords):
         return iter(())
 
     def _in_turn(self, work: Work | None, item: Transcript | Failure | Work) -> News:
-        with lock.held(self._output.path, is_shared=True):
+        with lock.shared(self._output.path):
             self._output, self._run = settings.followed(*self._at_start)
             if work and work.run:
                 is_gone = isinstance(item, Failure) and item.reason == "not_found"
@@ -278,6 +278,7 @@ class _WriteInPlace(_WriteArrivals):
     def setup(self) -> None:
         super().setup()
         self._follower = streams.shared(self._name, lambda: Follower(*self._at_start))
+        self._follower.begin()  # which may take long, and must not hold up Ctrl-C
 
     def process(self, element: Any) -> Iterator[Any]:
         with self._follower.saving() as news:

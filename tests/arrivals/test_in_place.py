@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import threading
+import time
 
 import apache_beam as beam
 import pytest
@@ -10,10 +11,10 @@ import pytest
 from beam_whisper import Transcribe, VLLMWhisperModelHandler
 from beam_whisper._core import storage, streams
 from beam_whisper._sources import watching
-from beam_whisper._store import catch_up
+from beam_whisper._store import catch_up, lock, settings
 from beam_whisper.io import SkipFinished, WatchRecordings, WriteTranscripts
 from benchmarks import emulator
-from tests.helpers import SAMPLES, Result, wait_for, write_clips
+from tests.helpers import RATE, SAMPLES, Result, wait_for, write_clips
 
 
 def new_pipeline():
@@ -74,3 +75,61 @@ def test_an_error_in_one_thread_ends_the_pipeline(recordings):
     with pytest.raises(Exception, match="division by zero"), new_pipeline() as pipeline:
         found = pipeline | WatchRecordings(recordings / "calls")
         _ = found.recordings | beam.Map(lambda _: 1 / 0)
+
+
+def test_a_record_follows_its_own_file_through_renames_and_no_other(
+    watch, stand_in, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(watching, "SETTLE_SECONDS", 0.2)
+    clips = [clip.read_bytes() for clip in sorted(write_clips(tmp_path / "clips", 4).iterdir())]
+    (folder := tmp_path / "in").mkdir()
+    half, release = 44 + 4 * RATE, threading.Event()
+    stand_in.script = lambda asked: release.wait() and None if asked.seconds > 2.5 else None
+
+    def write(name, content, then=None):
+        with (folder / name).open("ab") as file:
+            file.write(content)
+        if then:
+            (folder / name).rename(folder / then)
+
+    with watch(folder) as output:
+        write("upload.wav", clips[0][:half])
+        write("paused.wav", clips[1][:half])
+        wait_for(lambda: len(output.ids) == 2)
+        stand_in.asked.clear()
+        write("slow.wav", clips[2][: half + 2 * RATE])
+        wait_for(lambda: stand_in.asked)
+        (folder / "slow.wav").rename(folder / "slow-2.wav")
+        time.sleep(0.5)  # it is queued, and waits for its first part
+        write("slow-2.wav", clips[2][half + 2 * RATE :], then="slow-3.wav")
+        (folder / "paused.wav").rename(folder / "paused.part")
+        write("paused.part", clips[1][half:], then="resumed.wav")
+        (folder / "upload.wav").unlink()
+        write("upload.wav", clips[3], then="other.wav")
+        release.set()
+        whole = {"resumed.wav": 4.1, "slow-3.wav": 4.2, "other.wav": 4.3}
+        wait_for(lambda: whole.items() <= {r["id"]: r["duration"] for r in output.rows}.items())
+    assert output.ids == sorted([*whole, "upload.wav"])
+
+
+def test_a_stream_that_waits_for_a_command_says_so_and_can_be_ended(tmp_path, caplog):
+    output = settings.opened(tmp_path / "out")
+    follower = catch_up.Follower(output, None)
+    thread = threading.Thread(target=follower.begin)
+    with lock.held(output.path):
+        thread.start()
+        wait_for(lambda: "The stream waits" in caplog.text)
+        follower.close()
+        assert thread.is_alive()
+    thread.join()
+
+
+def test_planning_takes_the_settings_that_saving_has_just_read(tmp_path):
+    output = settings.opened(tmp_path / "out")
+
+    def formats_after(name, **how):
+        output.write_meta("settings", {"settings": {}, "formats": [name]})
+        return settings.followed(output, None, **how)[0].formats
+
+    assert formats_after("srt") == formats_after("vtt", may_be_stale=True) == ("srt",)
+    assert formats_after("vtt") == ("vtt",)
