@@ -158,6 +158,14 @@ def enforce(output: Output, has_erased: bool) -> None:
             _LOG.warning("%s was edited, and keeps the words of an erased recording.", path)
 
 
+def enforce_in(exports: Exports, output: Output) -> list[str]:
+    """An export's last step, for the erases since it began. Gives the files that keep words."""
+    names = erasures.file_names(output)
+    due = erasures.read(output.path, names - output.erasures_at_start)
+    erased = erasures.read(output.path, names)
+    return exports.erase(lambda s: due.has_name(s) and not _is_anothers(s, output, erased))
+
+
 def _found(
     scan: Scan, matches: Callable[[_Row], bool], columns: set[str], names: Collection[str] = ()
 ) -> tuple[list[Chosen], list[tuple[str, str]]]:
@@ -259,11 +267,7 @@ def _remove(output: Output, recent: frozenset[str], in_bigquery: bool = False) -
 
     @functools.cache
     def is_erased(stem: str) -> bool:
-        """Not if another recording has the name by now."""
-        if not due.has_name(stem):
-            return False
-        record = output.sound_record(stem)
-        return record is None or erased.has_record(record)
+        return due.has_name(stem) and not _is_anothers(stem, output, erased)
 
     indexes = shards.indexed(output)
     if in_bigquery:
@@ -291,6 +295,12 @@ def _remove(output: Output, recent: frozenset[str], in_bigquery: bool = False) -
     for mark in marks:
         storage.delete(output.at(erasures.FOLDER + mark))
     return left
+
+
+def _is_anothers(stem: str, output: Output, erased: Erasures) -> bool:
+    """Whether another recording has an erased one's name by now."""
+    record = output.sound_record(stem)
+    return record is not None and not erased.has_record(record)
 
 
 def _is_erased_row(is_erased: Callable[[str], bool], erased: Erasures, row: _Row) -> bool:

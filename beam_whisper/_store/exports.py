@@ -23,7 +23,7 @@ from beam_whisper._core import ids, storage
 from beam_whisper._core import record as records
 from beam_whisper._core.errors import RecordingError
 from beam_whisper._core.record import Record
-from beam_whisper._store import silencing
+from beam_whisper._store import lock, silencing
 from beam_whisper._store.output import Output, encoded_state
 from beam_whisper._store.reading import Scan
 
@@ -56,10 +56,8 @@ class Exported:
 class Exports:
     def __init__(self, output: Output) -> None:
         self._output = output
-        self._state = output.read_meta(_NAME)
-        self._files = {path: Exported(**v) for path, v in self._state.get("paths", {}).items()}
-        # Release 0.2 kept only hashes: of each file's path, and of its content.
-        self._unlocated: dict[str, str] = dict(self._state.get("files", {}))
+        self._files, self._unlocated = _read(output)
+        self._saved = dict(self._files), dict(self._unlocated)
         self._silences = functools.lru_cache(1)(self._read_silences)  # clips come by record
 
     def write(self, path: str, content: bytes | BinaryIO, made: Exported) -> bool:
@@ -83,8 +81,14 @@ class Exports:
         return known is not None and known == replace(made, digest=_digest_at(path) or "")
 
     def save(self) -> None:
-        if (state := self._as_state()) != self._state and (self._files or self._state):
-            self._output.write_meta(_NAME, state)
+        """Keeps what other commands have noted meanwhile, or no erase would find their files."""
+        if (self._files, self._unlocated) != self._saved:
+            with lock.held(self._output.at("meta")):
+                files, unlocated = _read(self._output)
+                self._files = _merged(self._saved[0], self._files, files)
+                self._unlocated = _merged(self._saved[1], self._unlocated, unlocated)
+                self._output.write_meta(_NAME, self._as_state())
+            self._saved = dict(self._files), dict(self._unlocated)
 
     def render(self, parts: Sequence[Record], made: Exported) -> bytes:
         """Beside its source, a file's spans share one text, in the file's own time."""
@@ -115,7 +119,9 @@ class Exports:
                 if digest := self._unlocated.pop(ids.short_hash(path), None):
                     self._files[path] = Exported(kind, is_beside_source=True, digest=digest)
                 if path in self._files:
-                    self._files[path].recordings[record["id"]] = ids.file_stem(record["id"])
+                    made = self._files[path]
+                    own = {record["id"]: ids.file_stem(record["id"])}
+                    self._files[path] = replace(made, recordings=made.recordings | own)
         if self._unlocated:
             _LOG.warning(
                 "Files that an earlier release exported, to places that it did not note, keep "
@@ -231,8 +237,10 @@ class Exports:
                     if not only_drops and name != stem:
                         segments = (self._output.sound_record(stem) or {}).get("segments", ())
                         name, texts = stem, {segment["text"] for segment in segments}
-                    if only_drops or (text in texts and not self._is_lost_clip(audio, path)):
+                    if only_drops:
                         new.write(line)
+                    elif text in texts and not self._is_lost_clip(audio, path):
+                        new.write(_without_words(line, made.format))
             self.write(path, spool, made)
         self.save()  # unlike a text, it could not be known again without its hash
 
@@ -251,6 +259,18 @@ def path_beside_source(record: Record, kind: str) -> str:
     """The name under which players load it."""
     language = "en" if records.settings_of(record).task == "translate" else record["language"]
     return ".".join(filter(None, (posixpath.splitext(record["source"])[0], language, kind)))
+
+
+def _read(output: Output) -> tuple[dict[str, Exported], dict[str, str]]:
+    """And the files of release 0.2, which kept only hashes: of each one's path and content."""
+    state = output.read_meta(_NAME)
+    files = {path: Exported(**made) for path, made in state.get("paths", {}).items()}
+    return files, state.get("files", {})
+
+
+def _merged(old: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in theirs.items() if key in ours or key not in old}
+    return kept | {key: value for key, value in ours.items() if value != old.get(key)}
 
 
 def _sure(record: Record, min_logprob: float | None) -> Record:
@@ -278,6 +298,18 @@ def _line_facts(line: dict[str, Any], kind: str) -> tuple[str, str, str]:
     [supervision], [source] = line["supervisions"], line["recording"]["sources"]
     name = supervision["custom"].get("source_id", supervision["recording_id"])
     return name, supervision["text"], source["source"]
+
+
+def _without_words(line: bytes, kind: str) -> bytes:
+    """Each line has its recording's metadata, which may hold all of that recording's words."""
+    whole = json.loads(line)
+    holder = whole if kind == "nemo" else whole["supervisions"][0]["custom"]
+    if isinstance(metadata := holder.get("metadata"), str):  # JSON, to hide it from Lhotse
+        clean = records.without_words(json.loads(metadata))
+        holder["metadata"] = json.dumps(clean, ensure_ascii=False)
+    elif metadata:
+        holder["metadata"] = records.without_words(metadata)
+    return line if holder.get("metadata") == metadata else records.encode(whole)
 
 
 def _later(timed: dict[str, Any], seconds: float) -> dict[str, Any]:

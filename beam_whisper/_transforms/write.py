@@ -248,6 +248,8 @@ class _WriteArrivals(_WriteRecords):
                     return News()
                 item = put.called_off(work) or item  # a duplicate may have been under way
                 work = replace(work, run=self._run or work.run)
+            if self._run and self._run.settings.redact:  # which may have begun since the plan
+                item = _without_words(item)
             return self._news(work, item)
 
     def _news(self, work: Work | None, item: Any) -> News:
@@ -290,6 +292,13 @@ def _work_and_item(element: Any) -> tuple[Work | None, Any]:
     is_pair = isinstance(element, tuple) and not isinstance(element, Finished)
     key, item = element if is_pair else (None, element)
     return key if isinstance(key, Work) else None, item
+
+
+def _without_words(item: Transcript | Failure | Work) -> Transcript | Failure | Work:
+    if isinstance(item, Work):
+        metadata = records.without_words(item.audio.metadata)
+        return replace(item, audio=replace(item.audio, metadata=metadata))
+    return replace(item, metadata=records.without_words(item.metadata))
 
 
 def _catch_up(

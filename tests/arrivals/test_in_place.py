@@ -8,10 +8,11 @@ import time
 import apache_beam as beam
 import pytest
 
-from beam_whisper import Transcribe, VLLMWhisperModelHandler
+from beam_whisper import Failure, Transcribe, VLLMWhisperModelHandler
 from beam_whisper._core import storage, streams
 from beam_whisper._sources import watching
 from beam_whisper._store import catch_up, lock, settings
+from beam_whisper._transforms.write import _WriteArrivals
 from beam_whisper.io import SkipFinished, WatchRecordings, WriteTranscripts
 from benchmarks import emulator
 from tests.helpers import RATE, SAMPLES, Result, wait_for, write_clips
@@ -133,3 +134,11 @@ def test_planning_takes_the_settings_that_saving_has_just_read(tmp_path):
 
     assert formats_after("srt") == formats_after("vtt", may_be_stale=True) == ("srt",)
     assert formats_after("vtt") == ("vtt",)
+
+
+def test_a_failure_loses_its_shards_text_to_a_redaction_that_began_meanwhile(tmp_path):
+    output = settings.opened(tmp_path / "out")
+    write = _WriteArrivals(output, None, settings.resolve(output, "m", {}))
+    output.write_meta("settings", {"settings": {"redact": "numbers"}, "formats": ["txt"]})
+    [news] = write.process(Failure("a", "/a", "damaged", "", metadata={"txt": "4929", "n": 1}))
+    assert [failure.metadata for failure in news.outcomes.values()] == [{"n": 1}]

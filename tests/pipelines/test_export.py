@@ -7,7 +7,9 @@ import srt
 
 from beam_whisper._store.exports import Exports
 from beam_whisper._store.output import Output
+from pipelines._commands import erase
 from pipelines._commands.export import command as export_command
+from pipelines._commands.export import subtitles
 from tests.helpers import SAMPLES, VOICEMAIL
 from tests.outputs import save
 from tests.shards import write_tar
@@ -141,3 +143,48 @@ def test_mpv_finds_and_shows_the_subtitles(kind, export, said, tmp_path):
     flags = ["--no-config", "--vo=null", "--ao=null", "--length=2", shown]
     played = subprocess.run(["mpv", *flags, video], capture_output=True, text=True, check=True)
     assert "shown: de Guten Tag." in played.stdout + played.stderr
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Has something happen once the next export's files are written, and before it ends."""
+
+    def meanwhile(act):
+        write = subtitles.write
+
+        def write_and_act(*arguments):
+            monkeypatch.setattr(subtitles, "write", write)
+            write(*arguments)
+            act()
+
+        monkeypatch.setattr(subtitles, "write", write_and_act)
+
+    return meanwhile
+
+
+def test_an_erase_reaches_exports_that_ran_beside_it_or_each_other(
+    export, said, meanwhile, command, tmp_path
+):
+    def erasing(name):
+        assert command(tmp_path / "out", "--id", name, "--yes", main=erase.main).status == 0
+
+    def exported():
+        return sorted(path.name for path in (tmp_path / "to").iterdir())
+
+    for name in ("a.mp3", "b.mp3", "c.mp3"):
+        said(name, (0, 1, "Hello."))
+    meanwhile(lambda: export("--format", "srt", "--to", tmp_path / "to"))
+    export("--format", "txt", "--to", tmp_path / "to")
+    erasing("a.mp3")
+    assert exported() == ["b.mp3.srt", "b.mp3.txt", "c.mp3.srt", "c.mp3.txt"]
+    meanwhile(lambda: erasing("b.mp3"))
+    export("--format", "vtt", "--to", tmp_path / "to")
+    assert exported() == ["c.mp3.srt", "c.mp3.txt", "c.mp3.vtt"]
+
+
+@pytest.mark.slow
+def test_a_redaction_reaches_an_export_that_ran_beside_it(export, said, meanwhile, run, tmp_path):
+    said("a.mp3", (0, 5, "The number on my card is 4929 1234 5678 9012."))
+    meanwhile(lambda: run("--redact", "numbers"))
+    export("--format", "txt", "--to", tmp_path / "to")
+    assert "[NUMBER]" in (tmp_path / "to/a.mp3.txt").read_text()

@@ -253,3 +253,24 @@ def test_a_choice_that_cannot_be_made_writes_nothing(flags, cause, said, export,
     said("a.wav", *TURNS, metadata={"sentence": "ann bob"})
     assert cause in export(*flags.split(), status=2).err
     assert not (tmp_path / "corpus").exists()
+
+
+@pytest.mark.parametrize("kind", ["nemo", "lhotse"])
+@pytest.mark.parametrize("other", [{"n": 1}, {"width": 1}])
+def test_a_later_redaction_takes_a_shards_own_text_out_of_the_lines_that_stay(
+    kind, other, said, export, tmp_path
+):
+    said("a.wav", *TURNS, metadata={"txt": "ann bob", **other})
+    path = tmp_path / "train.jsonl"
+    export("--to", path, kind=kind)
+    said("a.wav", TURNS[0], (5, 7, "[NAME]"), metadata=other, settings={"redact": "names"})
+    Exports(Output(str(tmp_path / "out"))).redact(lambda content, kind: content)
+    [line] = json_lines(path)
+    metadata = (line if kind == "nemo" else line["supervisions"][0]["custom"])["metadata"]
+    assert metadata in (other, json.dumps(other)) and "bob" not in json.dumps(line)
+
+
+def test_a_place_that_ends_in_a_slash_is_a_folder(said, export, tmp_path):
+    said("a.wav", *TURNS)
+    export("--to", f"{tmp_path}/corpus-1.0/")
+    assert len(json_lines(tmp_path / "corpus-1.0/manifest.jsonl")) == 2

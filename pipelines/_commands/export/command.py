@@ -59,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     chosen = map(selection.applied, scan.records())
     with contextlib.closing(Destination(output)) as destination:
         if kind in _MANIFESTS:
-            program.say(manifests.write(chosen, output, kind, target, column, destination))
+            path = manifests.path_for(arguments.to, kind)
+            program.say(manifests.write(chosen, output, kind, path, column, destination))
         else:
             if kind == "audio":
                 audio.write(chosen, output, target, column, destination)

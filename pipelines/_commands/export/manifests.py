@@ -25,6 +25,16 @@ _FILE_NAMES = {"lhotse": "cuts.jsonl.gz", "nemo": "manifest.jsonl"}
 _LHOTSES_OWN = ({"width"}, {"array"}, {"shape"}, {"id", "sources", "sampling_rate"})
 
 
+def path_for(typed: str, kind: str) -> str:
+    """Takes the file, or a folder for it."""
+    path = storage.location(typed)
+    if typed.endswith("/") or os.path.isdir(path) or not os.path.splitext(path)[1]:
+        return storage.join(path, _FILE_NAMES[kind])
+    if kind == "lhotse" and not path.endswith((".jsonl", ".jsonl.gz")):
+        raise UsageError("Lhotse reads a manifest by its name. End --to in .jsonl or .jsonl.gz.")
+    return path
+
+
 def write(
     found: Iterable[Record],
     output: Output,
@@ -33,11 +43,7 @@ def write(
     audio_column: str | None,
     destination: Destination,
 ) -> str:
-    """Returns what to say of it. `path` is the file, or a folder for it."""
-    if os.path.isdir(path) or not os.path.splitext(path)[1]:
-        path = storage.join(path, _FILE_NAMES[kind])
-    if kind == "lhotse" and not path.endswith((".jsonl", ".jsonl.gz")):
-        raise UsageError("Lhotse reads a manifest by its name. End --to in .jsonl or .jsonl.gz.")
+    """Returns what to say of it."""
     folder, lines_of = storage.parent(path), _nemo_lines if kind == "nemo" else _lhotse_cuts
     usable = _usable(found, output, destination)
     count, clip_count, seconds, names = 0, 0, 0.0, []
