@@ -24,6 +24,7 @@ def parse(description: str) -> argparse.Namespace:
     _add_schedule(parser.add_argument_group("its schedule"))
     _add_build(parser.add_argument_group("the build"))
     given = parser.parse_args()
+    _take_flags_from_parameters(parser, given)
     _complete_for_its_kind(parser, given)
     given.max_workers = given.max_workers or max(4, given.num_workers or 0)
     if (given.num_workers or 0) > given.max_workers:
@@ -39,20 +40,32 @@ def parse(description: str) -> argparse.Namespace:
     return given
 
 
+def _take_flags_from_parameters(parser: argparse.ArgumentParser, given: argparse.Namespace) -> None:
+    """The roles, the notification and the image must be those of the job as it will run."""
+    checks = {"input": _in_a_bucket, "output": _in_a_bucket, "bigquery_table": _table, "model": str}
+    given.parameter = dict(given.parameter)
+    for name in checks.keys() & given.parameter.keys():
+        try:
+            setattr(given, name, checks[name](given.parameter.pop(name)))
+        except argparse.ArgumentTypeError as error:
+            parser.error(str(error))
+
+
 def _complete_for_its_kind(parser: argparse.ArgumentParser, given: argparse.Namespace) -> None:
     given.name = given.name or f"beam-whisper-{'arrivals' if given.on_arrival else 'nightly'}"
-    parameters = dict(given.parameter)
-    if "subscription" in parameters:
+    if "subscription" in given.parameter:
         parser.error("--on_arrival makes the subscription")
     if not given.on_arrival:
         for name, default in _NIGHTLY.items():
             setattr(given, name, getattr(given, name) or default)
         return
     for name in (*_NIGHTLY, "manifest", "date", "days", "catch_up", "max_failed_share"):
-        if vars(given).get(name) or name in parameters:
+        if vars(given).get(name) or name in given.parameter:
             parser.error(f"{name} is for the nightly job, not for --on_arrival")
     if "{date" in given.input + given.output:
         parser.error("--on_arrival takes paths with no date: give the folder above it")
+    if re.fullmatch("a3-highgpu-[124]g", given.machine_type or ""):
+        parser.error(f"{given.machine_type} needs Flex-start, which is not for --on_arrival")
 
 
 def _add_job(group: Any) -> None:
@@ -63,8 +76,7 @@ def _add_job(group: Any) -> None:
     )
     source.add_argument("--manifest", type=_in_a_bucket)
     add("--output", type=_in_a_bucket, required=True)
-    table = _matching(r"([\w-]+[:.])?\w+\.[\w-]+", "[PROJECT:]DATASET.TABLE")
-    add("--bigquery_table", type=table, help="[PROJECT:]DATASET.TABLE, in a dataset that exists")
+    add("--bigquery_table", type=_table, help="[PROJECT:]DATASET.TABLE, in a dataset that exists")
     arrival = "a streaming job, fed by the bucket's notifications, instead of a nightly one"
     add("--on_arrival", "--on-arrival", action="store_true", help=arrival)
     add("--parameter", type=_parameter, action="append", default=[], metavar="NAME=VALUE")
@@ -134,7 +146,12 @@ def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
 
 
 def _in_a_bucket(path: str) -> str:
-    return _matching(r"gs://[^/{]+(/.*)?", "a gs:// path")(path).rstrip("/")
+    """gcloud would grant the roles on every bucket that a wildcard fits."""
+    return _matching(r"gs://[\w.-]+(/.*)?", "a path in one gs:// bucket")(path).rstrip("/")
+
+
+def _table(text: str) -> str:
+    return _matching(r"([\w-]+[:.])?\w+\.[\w-]+", "[PROJECT:]DATASET.TABLE")(text)
 
 
 def _parameter(text: str) -> tuple[str, str]:

@@ -14,9 +14,9 @@ from beam_whisper._core import families, languages, model_names, models
 
 def for_the_image(given: argparse.Namespace) -> str:
     """Raises `ValueError`."""
-    parameters = dict(given.parameter)
+    parameters = given.parameter
     task = parameters.get("task", "transcribe")
-    model = models.full_name(parameters.get("model") or given.model or models.for_a_gpu(task))
+    model = models.full_name(given.model or models.for_a_gpu(task))
     model_names.check_spelling(model)
     if not (given.no_build or re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)):
         raise ValueError(f"The image is built from the hub, and {model!r} is not a name there.")

@@ -24,6 +24,7 @@ def deploy(flags):
         ("", "openai/whisper-large-v3-turbo", False),
         ("--parameter task=translate", "openai/whisper-large-v3", False),
         ("--model small", "openai/whisper-small", True),
+        ("--parameter model=small", "openai/whisper-small", True),
         ("--model nvidia/canary-1b-v2 --parameter language=de", "nvidia/canary-1b-v2", True),
         ("--parameter model=someone/asr --parameter prompt=Ann", "someone/asr", True),
     ],
@@ -44,6 +45,8 @@ def test_the_image_holds_the_jobs_model(flags, baked, is_named):
         ("--model turbo --parameter task=translate", "cannot translate"),
         ("--model nvidia/canary-1b-v2 --parameter prompt=Ann", "cannot use a prompt"),
         ("--model nvidia/canary-1b-v2 --parameter language=Japanese", "does not know Japanese"),
+        ("--on_arrival --machine_type a3-highgpu-1g", "needs Flex-start"),
+        ("--input gs://calls-*/in", "one gs:// bucket"),
     ],
 )
 def test_what_would_fail_at_night_is_refused(flags, message):

@@ -93,6 +93,15 @@ def test_the_worker_may_read_each_bucket_that_the_job_names():
     assert buckets == {"gs://calls", "gs://lists"}
 
 
+def test_a_parameter_gets_the_roles_and_the_notification_of_its_flag():
+    words = dry_run(
+        *("--on_arrival", "--parameter", "input=gs://other/in"),
+        *("--parameter", "bigquery_table=others.text"),
+    )
+    assert words[words.index("--event-types=OBJECT_FINALIZE") - 2] == "gs://other"
+    assert any("ON SCHEMA `my-project.others`" in word for word in words)
+
+
 def test_the_images_agree_on_their_versions():
     worker, launcher, pins, build, setup = (
         (ROOT / name).read_text()
