@@ -6,6 +6,7 @@ A stream has no end to join at, so it looks up what concerns each recording.
 """
 
 import collections
+import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -92,7 +93,7 @@ class SkipFinished(Step):
         run, output = self._run, self._output
         found = recordings | each(_as_work)
         if is_stream(found):
-            step = _PlanArrival(output, run, reads_index=runs_in_place(found))
+            step = _PlanArrival(output, run, is_in_place=runs_in_place(found))
             planned = found | beam.ParDo(step).with_outputs("skipped", main="rest")
             planned.rest.element_type = PLANNED
             return _Pending(planned.rest, planned.skipped)
@@ -165,10 +166,11 @@ def check_agrees(recordings: beam.PCollection, model: str, given: Mapping[str, A
 class _PlanArrival(beam.DoFn):
     """Takes one recording through the steps that a batch goes through, with look-ups for joins."""
 
-    def __init__(self, output: Output, run: RunSettings, reads_index: bool) -> None:
+    def __init__(self, output: Output, run: RunSettings, is_in_place: bool) -> None:
         self._output = replace(output, own_days_only=True, has_pointers=True)
         self._run = run
-        self._index = Shared() if reads_index else None
+        self._is_in_place = is_in_place
+        self._index = Shared() if is_in_place else None
         self._hits: set[int] = set()
 
     def setup(self) -> None:
@@ -193,12 +195,14 @@ class _PlanArrival(beam.DoFn):
         output, run = settings.followed(self._output, self._run, may_be_stale=True)
         assert run
         stems = {stem for stem, _ in _possible_stems((work.stem, work), output)}
-        items = _matched(work, [(stem, output.look_up(stem)) for stem in stems], run, output)
+        # In place each member is read alone anyway, so it costs little to know a renamed archive.
+        matched = functools.partial(_matched, work, run, output, self._is_in_place)
+        items = matched([(stem, output.look_up(stem)) for stem in stems])
         if stems_in_doubt := {stem for item in items for stem in _in_doubt(item)}:
             # One thread at a time moves records, and only by what it has seen in its turn.
             with _MOVING, lock.shared(output.path):
                 stems |= stems_in_doubt
-                items = _matched(work, _with_index(stems, output), run, output)
+                items = matched(_with_index(stems, output))
                 found = [item for item in items if isinstance(item, Move)]
                 items = [item for item in items if not isinstance(item, Move)]
                 items += moves.apply(found, replace(output, run=Run()))  # a journal of its own
@@ -213,12 +217,14 @@ class _PlanArrival(beam.DoFn):
         return bool(record and hash((work.stem, record.etag, key)) in self._hits)
 
 
-def _matched(work: Work, facts: list[_Fact], run: RunSettings, output: Output) -> list[Any]:
+def _matched(
+    work: Work, run: RunSettings, output: Output, reads_members: bool, facts: list[_Fact]
+) -> list[Any]:
     """A `Candidate`, a `Move`, or why it is skipped."""
     by_path, skipped = _in_memory([(work.stem, work), *facts], _look_in_index, run, output)
     by_audio, unread = _in_memory(by_path, _keep_earlier_ids, output)
     by_part = [each for each in unread if isinstance(each, tuple)]
-    by_audio += _in_memory(by_part, _fingerprint, output, ())[0]
+    by_audio += _in_memory(by_part, _fingerprint, output, [reads_members])[0]
     matched, moved = _in_memory(by_audio, _match_audio, output)
     return [*skipped, *(m for _, m in moved), *(identity.renamed(c, output) for _, c in matched)]
 

@@ -16,6 +16,7 @@ from beam_whisper._transforms.write import _WriteArrivals
 from beam_whisper.io import SkipFinished, WatchRecordings, WriteTranscripts
 from benchmarks import emulator
 from tests.helpers import RATE, SAMPLES, Result, wait_for, write_clips
+from tests.shards import write_tar
 
 
 def new_pipeline():
@@ -142,3 +143,14 @@ def test_a_failure_loses_its_shards_text_to_a_redaction_that_began_meanwhile(tmp
     output.write_meta("settings", {"settings": {"redact": "numbers"}, "formats": ["txt"]})
     [news] = write.process(Failure("a", "/a", "damaged", "", metadata={"txt": "4929", "n": 1}))
     assert [failure.metadata for failure in news.outcomes.values()] == [{"n": 1}]
+
+
+def test_a_renamed_archive_keeps_its_records(watch, tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "SETTLE_SECONDS", 0.1)
+    [clip] = write_clips(tmp_path / "clips", 1).iterdir()
+    shard = write_tar(tmp_path / "a.tar", [("x.wav", clip.read_bytes())])
+    with watch(tmp_path / "*.tar") as output:
+        wait_for(lambda: output.ids)
+        shard.rename(tmp_path / "b.tar")
+        wait_for(lambda: "b.tar/x.wav" in output.ids)
+    assert output.ids == ["b.tar/x.wav"] and output.counts[0] == 1
