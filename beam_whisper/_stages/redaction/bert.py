@@ -1,25 +1,26 @@
 """A BERT token classifier in NumPy.
 
 Transformers' own needs torch in every worker process, and does not import beside the torchvision
-that vLLM's CPU build brings. Each weight is read as it is used, so no process keeps a copy.
+that vLLM's CPU build brings.
 """
 
 import json
 from pathlib import Path
 
 import numpy as np
-from safetensors import safe_open
+
+from beam_whisper._stages.redaction.weights import Weights
 
 
 class Bert:
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_bytes())
-        self._file = safe_open(folder / "model.safetensors", "numpy")
+        weights = Weights(folder)
+        self._weight, self._linear = weights.get, weights.linear
 
     def probabilities(self, ids: list[int]) -> np.ndarray:
         """Shaped (tokens, labels)."""
-        table = self._file.get_slice("bert.embeddings.word_embeddings.weight")
-        x = np.concatenate([table[at : at + 1] for at in ids], dtype=np.float32)
+        x = self._weight("bert.embeddings.word_embeddings.weight", ids)
         x += self._weight("bert.embeddings.position_embeddings.weight")[: len(ids)]
         x += self._weight("bert.embeddings.token_type_embeddings.weight")[0]
         x = self._norm(x, "bert.embeddings")
@@ -33,9 +34,6 @@ class Bert:
             )
         return _softmax(self._linear(x, "classifier"))
 
-    def _weight(self, name: str) -> np.ndarray:
-        return self._file.get_tensor(name).astype(np.float32, copy=False)
-
     def _attend(self, x: np.ndarray, name: str) -> np.ndarray:
         shape = (len(x), self.config["num_attention_heads"], -1)
         queries, keys, values = (
@@ -47,9 +45,6 @@ class Bert:
 
     def _add(self, x: np.ndarray, hidden: np.ndarray, name: str) -> np.ndarray:
         return self._norm(x + self._linear(hidden, f"{name}.dense"), name)
-
-    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
-        return x @ self._weight(f"{name}.weight").T + self._weight(f"{name}.bias")
 
     def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
         x = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-12)

@@ -1,15 +1,12 @@
-"""OpenAI's Privacy Filter, a token classifier with a mixture of experts, in NumPy.
-
-As in bert.py, each weight is read as it is used, so no process keeps a copy of the 2.8 GB.
-"""
+"""OpenAI's Privacy Filter, a token classifier with a mixture of experts, in NumPy."""
 
 import json
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 of the weights)
 import numpy as np
-from safetensors import safe_open
 from scipy.special import expit, softmax
+
+from beam_whisper._stages.redaction.weights import Weights
 
 _GATE_SLOPE, _GATE_LIMIT = 1.702, 7.0
 _FAR = -60.0  # an attention score that counts for nothing. Lower ones give slow subnormals
@@ -18,11 +15,12 @@ _FAR = -60.0  # an attention score that counts for nothing. Lower ones give slow
 class PrivacyFilter:
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_bytes())
-        self._file = safe_open(folder / "model.safetensors", "numpy")
+        weights = Weights(folder)
+        self._weight, self._linear = weights.get, weights.linear
 
     def probabilities(self, ids: list[int]) -> np.ndarray:
         """Shaped (tokens, labels)."""
-        x = np.stack([self._row("model.embed_tokens.weight", at) for at in ids])
+        x = self._weight("model.embed_tokens.weight", ids)
         turns = self._rotations(len(ids))
         for number in range(self.config["num_hidden_layers"]):
             layer = f"model.layers.{number}"
@@ -79,17 +77,8 @@ class PrivacyFilter:
         return result
 
     def _expert(self, x: np.ndarray, name: str, expert: int) -> np.ndarray:
-        return x @ self._row(name, expert) + self._row(f"{name}_bias", expert)
-
-    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
-        return x @ self._weight(f"{name}.weight").T + self._weight(f"{name}.bias")
+        return x @ self._weight(name, expert) + self._weight(f"{name}_bias", expert)
 
     def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
         power = np.square(x).mean(axis=1, keepdims=True) + self.config["rms_norm_eps"]
         return x / np.sqrt(power) * self._weight(f"{name}.weight")
-
-    def _weight(self, name: str) -> np.ndarray:
-        return self._file.get_tensor(name).astype(np.float32)
-
-    def _row(self, name: str, at: int) -> np.ndarray:
-        return self._file.get_slice(name)[at : at + 1][0].astype(np.float32)
