@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import regex
 
-from beam_whisper._stages.redaction import cues
+from beam_whisper._stages.redaction import cues, forms
 from beam_whisper._stages.redaction.dialogue import Dialogue
 from beam_whisper._stages.redaction.values import OF_FIGURES, SHORT, Values
 from beam_whisper._stages.redaction.vocabulary import Vocabulary
@@ -20,8 +20,8 @@ _FARTHEST = 64  # sentences from the question, however many parts the answer has
 _DATE_WITHIN = 8  # words after its cue
 _REPEATED = ("secret", "address", "birthdate")
 _GIVEN_AS = ("as my", "as the", "as your", "as a")  # "I use ... as my password"
-_OF_A_TIME = frozenset({"until", "till", "since", "before", "after", "by"})
-_WHOLE_DATE = regex.compile(r"(?:\S+ \S+ .*|\d+[-./]\d+[-./])(?:19[2-9]|20[01])\d")
+_WHOLE_DATE = regex.compile(r"(?:\S+ \S+ .*|\d+[-./]\d+[-./])(?<year>(?:19[2-9]|20[01])\d)")
+_ADULTS_BORN_BEFORE = 2008
 _ONE_VOICE = (None, None)
 
 
@@ -35,13 +35,19 @@ def claim(dialogue: Dialogue, words: Vocabulary) -> None:
                 cue, is_holder = range(first, last + 1), pattern is cues.HOLDERS
                 stated = [] if is_holder else reader.stated(kind, cue, sentence)
                 dialogue.claim(stated, kind)
+                answer = []
                 if reader.asks(kind, cue, sentence, bool(stated), is_holder):
-                    dialogue.claim(list(reader.answer(kind, number, bool(stated), is_holder)), kind)
+                    answer = list(reader.answer(kind, number, bool(stated), is_holder))
+                    if not (answer or stated) and kind in ("secret", "name"):
+                        answer = reader.everyday_answer(number)
+                    dialogue.claim(answer, kind)
                 if not is_holder and kind != "name":
-                    mentions.append((kind, cue, number, bool(stated)))
+                    mentions.append((kind, cue, number, bool(stated or answer)))
+    for number in reader.security_questions():
+        dialogue.claim(list(reader.answer("secret", number, False, False)), "secret")
     for mention in mentions:
         dialogue.claim(list(reader.referred_to(*mention)), mention[0])
-    _claim_dates_after_names(dialogue, Values(dialogue, words))
+    _claim_bare_dates(dialogue, Values(dialogue, words))
 
 
 def claim_repeats(dialogue: Dialogue) -> None:
@@ -55,15 +61,20 @@ def claim_repeats(dialogue: Dialogue) -> None:
                 dialogue.claim(range(at, at + len(detail)), kind)
 
 
-def _claim_dates_after_names(dialogue: Dialogue, values: Values) -> None:
-    """People say who they are as "Ann Lee, 6th of July 1995"."""
+def _claim_bare_dates(dialogue: Dialogue, values: Values) -> None:
+    """A whole date of long ago, with no word to say what it is: "Ann Lee, 6th of July 1995"."""
     for sentence in dialogue.sentences:
-        for before, clause in itertools.pairwise(values.clauses(sentence)):
-            name = dialogue.tokens[before[-1]]
-            if name.is_capitalised and not (name.word.endswith("day") or name.word in cues.CHAT):
-                date = values.figures("birthdate", range(clause.start, sentence.stop))
-                is_next = date and date[0] - clause.start <= 1 and not name.word[0].isdigit()
-                if is_next and _WHOLE_DATE.fullmatch(dialogue.said(date)):
+        for clause in values.clauses(sentence):
+            date = values.figures("birthdate", range(clause.start, sentence.stop))
+            if not date or dialogue.said(range(clause.start, date[0])) not in ("", "the"):
+                continue
+            before = dialogue.tokens[max(clause.start - 1, 0)]
+            is_name = before.is_capitalised and before.word not in cues.CHAT
+            is_name &= clause.start > sentence.start and not forms.is_of_a_time(before)
+            if whole := _WHOLE_DATE.fullmatch(dialogue.said(date)):
+                is_old = int(whole["year"]) < _ADULTS_BORN_BEFORE
+                asked = dialogue.said(range(max(sentence.start - 2 * SHORT, 0), clause.start))
+                if is_name or (is_old and not cues.AMOUNT.search(asked)):
                     dialogue.claim(date, "birthdate")
 
 
@@ -74,13 +85,15 @@ class _Reader:
         self._said = dialogue.said
         self._is_question = dialogue.is_question
         self._values = Values(dialogue, words)
+        self._labels = words.labels
 
     def stated(self, kind: str, cue: range, sentence: range) -> list[int]:
         """The value that a cue's own sentence gives."""
         values = self._values
         before, rest = range(sentence.start, cue.start), range(cue.stop, sentence.stop)
         found = values.figures(kind, rest) if kind == "birthdate" else []
-        if found and found[0] - rest.start <= _DATE_WITHIN:
+        is_near = bool(found) and found[0] - rest.start <= _DATE_WITHIN
+        if is_near or _WHOLE_DATE.fullmatch(self._said(found)):
             return found
         ends_clause = len(rest) < SHORT or self._tokens[cue[-1]].gap
         if (match := cues.NAMED_AFTER.search(self._said(before))) and ends_clause:
@@ -100,7 +113,8 @@ class _Reader:
             return []
         link, last = cues.LINK.match(self._said(rest)), self._tokens[cue[-1]]
         if link and (not link[0].endswith("to") or cues.CHANGE.search(self._said(sentence))):
-            return self._announced(kind, rest[len(link[0].split()) :], is_linked=True)
+            is_linked = kind != "email" or (self._said(before[-1:]), link[0]) == ("my", "is")
+            return self._announced(kind, rest[len(link[0].split()) :], is_linked)
         if last.word == "on":  # "I live on Delancey", and not "on my own"
             is_place = kind == "address" and self._tokens[rest[0]].is_capitalised
             if is_place:
@@ -110,13 +124,15 @@ class _Reader:
         is_labelled = not before and len(rest) <= SHORT and self._said(rest)[-1].isdigit()
         if kind == "secret" and before:  # "user name jo, password sea otter"
             is_labelled = self._tokens[before[-1]].gap == "," or self._said(before[-1:]) == "and"
+            is_labelled |= bool(cues.BEFORE_A_LABEL.search(self._said(before)))
         if last.gap or is_labelled or not self._tokens[rest[0]].text.islower():
             return self._announced(kind, rest, is_linked=False)
         is_unpunctuated = not self._tokens[sentence[0]].is_capitalised and kind != "number"
         if is_unpunctuated and cues.REQUEST.search(self._said(before)):
             return list(itertools.takewhile(lambda at: not values.is_chat(at), rest[:SHORT]))
-        for clause in list(values.clauses(rest))[1:] if kind == "address" else ():
-            if self._tokens[clause[0]].word.isdecimal():  # "the address we send it to, 5 Hill Top"
+        for clause in list(values.clauses(rest))[1:] if kind in ("address", "secret") else ():
+            # "The address we send it to, 5 Hill Top", or "the password you sent, Otter 12".
+            if self._tokens[clause[0 if kind == "address" else -1]].word.isdecimal():
                 return self._announced(kind, range(clause.start, rest.stop), is_linked=False)
         return []
 
@@ -163,7 +179,7 @@ class _Reader:
         if set(others.split()) <= cues.IN_A_PROMPT:
             return True
         if self._said(cue[-1:]).startswith("question"):  # "That's your security question."
-            return True
+            return not cues.OVER.search(said)
         is_addressed = before[:1] == ["and"] or ("your" in before and not rest)
         if is_addressed and cues.TALK.isdisjoint(set(said.split()) - {"your"}):
             return not is_holder or is_question  # "And the postcode for our records."
@@ -181,6 +197,7 @@ class _Reader:
             yield from values.within(kind, sentence)
         asker, patience = dialogue.voices[question[0]], _PATIENCE
         is_answered = has_replied = False
+        is_expiry = bool(cues.EXPIRY.search(self._said(question)))
         for sentence in dialogue.sentences[asked + 1 : asked + 1 + _FARTHEST]:
             said, is_asker = self._said(sentence), dialogue.voices[sentence[0]] == asker
             has_replied |= not is_asker or asker == _ONE_VOICE
@@ -190,6 +207,7 @@ class _Reader:
             patience -= 1
             if is_answered and not values.is_fragment(kind, sentence, is_asker):
                 if self._is_follow_up(kind, sentence):
+                    is_expiry = bool(cues.EXPIRY.search(said))
                     continue
                 is_plain = False
             if self._is_question(sentence) and cues.CLARIFYING.search(said) and not is_answered:
@@ -213,16 +231,41 @@ class _Reader:
                 return
             elif is_plain or has_replied:  # or the asker is only adding to the question
                 value = values.within(kind, sentence, goes_on=is_answered or is_holder)
+                if kind == "number" and not is_expiry and values.is_date(value):
+                    continue
+                is_asking = kind in OF_FIGURES and self._is_question(sentence)
+                if is_asking and not values.figures(kind, sentence):  # "Mine or his?"
+                    continue
                 if value and (values.is_code(value) or not is_holder):
                     yield from value
                     # What stands in other talk goes too, but the answer may be yet to come.
-                    is_whole = (
-                        values.is_code(value)
-                        if kind in OF_FIGURES
-                        else not cues.STALLING.search(said)
-                    )
+                    is_stalling = bool(cues.STALLING.search(said))
+                    is_whole = values.is_code(value) if kind in OF_FIGURES else not is_stalling
                     if is_plain or is_whole or cues.LEAD.search(said):
                         is_answered, patience = True, _GOES_ON_WITHIN
+
+    def everyday_answer(self, asked: int) -> list[int]:
+        """Where nothing else answers, the reply does, though it reads as talk: "Let me in"."""
+        question, *replies = self._dialogue.sentences[asked : asked + 2]
+        if not replies or cues.YES_OR_NO.search(self._said(question)):
+            return []
+        said, voice = self._said(replies[0]), self._dialogue.voices[question[0]]
+        is_reply = voice == _ONE_VOICE or voice != self._dialogue.voices[replies[0][0]]
+        is_talk = cues.GO_ON.fullmatch(said) or cues.REFUSAL.search(said) or cues.has_cue(said)
+        return list(replies[0]) if is_reply and not is_talk and len(replies[0]) <= SHORT else []
+
+    def security_questions(self) -> Iterator[int]:
+        """They can be about anything, and are known by their announcement."""
+        due = patience = 0
+        for number, sentence in enumerate(self._dialogue.sentences):
+            said, patience = self._said(sentence), patience - 1
+            if due and patience > 0 and cues.OTHER_QUESTION.search(said):
+                due -= 1
+                if not (cues.has_cue(said) or cues.NO_QUIZ.search(said)):
+                    yield number
+            elif (match := cues.SECURITY_QUESTIONS.search(said)) and not cues.OVER.search(said):
+                due = 3 if match[0].endswith("s") else 1
+                patience = 1 + due * _GOES_ON_WITHIN if due > 1 else 2
 
     def _bare_value(self, kind: str, sentence: range) -> list[int]:
         """A sentence that is only a value, where it is not clear that one was asked for."""
@@ -238,31 +281,40 @@ class _Reader:
         """The value at the start of `rest`. Without a link such as "is", it has to be bare."""
         values = self._values
         start = next((at for at in rest if not values.is_chat(at)), None)
-        if start is None:
-            return []
+        if start is None:  # "my password is hello there"
+            is_value = kind == "secret" and is_linked and not any(map(values.is_state, rest))
+            return list(rest) if is_value and len(rest) > 1 else []
         # "Correct" is a remark on a password, but "correct purple staple" is one.
         opens_phrase = kind == "secret" and len(values.trimmed(range(start, rest.stop))) > 1
         opens_phrase &= self._said(range(rest.start, start)) in ("correct", "right", "fine")
         opens_phrase &= not self._tokens[rest.start].gap
         if any(map(values.is_state, range(rest.start + opens_phrase, start + 1))):
             return []
-        if any(
-            pattern.match(self._said(range(start, rest.stop))) for pattern in cues.KINDS.values()
-        ):
+        said = self._said(range(start, rest.stop))
+        if cues.LENGTH.match(said):
+            return []
+        is_password = is_linked and kind == "secret" and said.startswith("password")
+        if not is_password and any(pattern.match(said) for pattern in cues.KINDS.values()):
             return []  # "your address, postcode and date of birth"
         if kind == "number":
             found = values.figures(kind, rest)
             is_short = self._said(found).isdecimal() and found[-1] == rest[-1]  # "it is 19."
+            is_short &= self._labels.isdisjoint(
+                self._said([max(rest.start - 2, 0)]).split()
+            )  # "bus number 42"
             is_value = values.is_code(found) or (is_short and len(self._said(found)) > 1)
             return found if found and found[0] <= start and is_value else []
-        if kind == "email" and not {"at", "dot"} & set(self._said(rest).split()):
+        if kind == "email" and not (is_linked or cues.OF_AN_EMAIL.search(said)):
             return []
         first, *others = (clause for clause in values.clauses(rest) if clause.stop > start)
-        if not (is_linked or values.is_bare(first)):
+        is_email = kind == "email" and bool(cues.OF_AN_EMAIL.search(said))
+        if not (values.is_bare(first) or is_email or (is_linked and kind != "email")):
+            is_house = kind == "address" and self._tokens[rest.start].word[0].isdigit()
+            return values.up_to_talk(rest) if is_house else []
+        own = [first, *itertools.takewhile(values.is_bare, others)]
+        whole = values.up_to_time(range(first.start, own[-1].stop))
+        if not (found := values.trimmed(whole)):
             return []
-        more = itertools.takewhile(lambda c: self._said(c[:1]) not in _OF_A_TIME, others)
-        own = [first, *itertools.takewhile(values.is_bare, more)]
-        found = values.trimmed(range(first.start, own[-1].stop))
         if kind == "secret" and is_linked:  # its first words may be everyday ones
             return list(range(first.start, found[-1] + 1))
         return values.proper(found) if kind == "name" else found

@@ -1,6 +1,7 @@
 """The phrases that ask for a detail or announce one, and the talk around an answer.
 
 Patterns are matched against words in lower case, with single spaces and no punctuation.
+"{e<=1}" lets a letter differ, since Whisper mishears questions too: "your past word".
 """
 
 import regex
@@ -20,13 +21,16 @@ def _words(text: str) -> frozenset[str]:
 KINDS = {
     "birthdate": _any_of(r"""
         (?:date|day|month|year)s? of (?:\w+ )?birth, birth ?(?:date|year|month), d[. ]?o[. ]?b
-        birthday(?! (?:present|gift|party|cake|card|treat|sale|dinner))
-        (?<!(?:where|city|town) .*)born
+        birthdays?(?! (?:present|gift|party|cake|card|treat|sale|dinner))
+        (?<!(?:where|city|town) .*)born, dat[ae] (?:(?:of|a) )?b[ie]rth
+        (?:turns?|turn(?:ed|ing)|\w+'ll be|will be) \d\d?(?= on )
         nacimiento, nac[ií]ó?, geburts(?:datum|tag), geboren, naissance, née? le, nascita
         nat[oa] il
         nascimento, nasci, geboortedatum, fødselsdato, født"""),
     "secret": _any_of(r"""
-        pass ?(?:word|phrase|key)s?, wi ?fi pass, maiden(?: name)?
+        pa(?:ss ?word){e<=1}s?, pass ?(?:phrase|key)s?, passcode(?= is \p{L})
+        wi ?fi pass, ma(?:iden){e<=2} name, maiden
+        name before (?:\w+ ){0,2}marri\w+
         (?:code|safe|secret|security|magic|unlock|access|verification|recovery) ?(?:word|phrase)
         (?:network|wi ?fi|wireless|wpa2?|security|recovery) key, seed phrase
         memorable \w+, (?:secret|security) (?:name|place|date)
@@ -50,17 +54,17 @@ KINDS = {
         wachtwoord
         adgangskode, parola d'ordine"""),
     "email": _any_of(r"""
-        e ?mail(?: address| id)?, correo(?: electrónico)?, courriel, mailadres(?:se)?
+        e ?mail(?: address| id)?, (?<=(?:my|your) )(?:g ?mail|hotmail), correo(?: electrónico)?, courriel, mailadres(?:se)?
         (?:dirección de|adresse|indirizzo) (?:e ?)?(?:mail|correo)"""),
     "address": _any_of(r"""
         (?<!\b(?:e?mail|web|ip|me|to|will|can|we|i'll) )address(?! (?:that|this|the|your|it)\b)
-        post(?:al)? ?code, zip(?: ?code)?, eircode
+        post(?:al)? ?code, zip(?: ?code)?, (?<=billing )sip, (?:eir|air) ?code
         (?:house|flat|apartment|street|unit) (?:number|name)
         (?:live|lives|living|reside|resides|staying) (?:at|on)
         where (?:\w+ ){1,3}(?:live|living|reside)
         where (?:\w+ ){1,4}(?:deliver|ship|post)(?:ed|ped)?
         ^(?:and )?(?:the|your) (?:city|town|street|county|state)$
-        (?:which|what) street, dirección, domicilio, código postal, vivo en la, adresse
+        (?:which|what) street, ^street$, dirección, domicilio, código postal, vivo en la, adresse
         anschrift
         postleitzahl, code postal, j'habite au, indirizzo, endereço, morada, adres, postnummer"""),
     "number": _any_of(r"""
@@ -69,9 +73,9 @@ KINDS = {
         routing, i\.?d, reference, extension, expir(?:y|ation)(?: date)?
         card (?:\w+ )?expires?, serial
         (?:last|first) (?:three|four|five|six|[3-6])(?! (?:days|weeks|months|years|payments))
-        on the (?:back|reverse), valid (?:until|thru|through)$
+        on the (?:back|reverse), (?:three|four|[34]) on the front, valid (?:until|thru|through)$
         signature (?:strip|panel), licen[cs]e, passport, plate
-        registration
+        registration, reg
         national insurance, medica(?:re|id), vin, user ?name
         (?:card|account|one) (?:\w+ )?end(?:s|ing)?(?: in| with)?
         (?:text|texted|sent) (?:\w+ ){0,6}(?:read|say), read (?:it|that|them) (?:out|back)
@@ -98,12 +102,12 @@ full home billing please also then just for verification security purposes name 
 OFFER = _any_of("give, spell, here's, here is, read")
 CHANGE = _any_of("set, reset, changed?, updated?")
 AGREEMENT = _any_of("^(?:yes|yeah|yep|correct|that's)")
-CORRECTION = _any_of("^(?:no|sorry|actually|wait|or), i mean")
+CORRECTION = _any_of("^(?:no|sorry|actually|wait|or|(?:what|how) about), i mean")
 GUESS = _any_of("maybe, probably, try, think")
 STALLING = _any_of(r"""
-    hang on, hold on, wait, moment, let me, let's see, bear with, remember, recall, think
-    wrote
-    written, somewhere, what, which, why, how, need, security, sure, ago, you, your""")
+    hang on, hold on, wait, moment, let me, let's see, bear with, remember, recall, think, wrote
+    written, somewhere, what, which, why, how, need, security, sure, ago, you, your
+    it's (?:on|in) (?:the|my)""")
 REQUEST = _any_of(r"""
     what, which, confirm, verify, give, tell, read, spell, provide, state, repeat, enter, say
     please
@@ -112,13 +116,13 @@ REQUEST = _any_of(r"""
     question""")
 NO_REQUEST = _any_of(r"""
     ^thanks? (?:you )?for \w+ing, how (?:much|many|long|often), balance
-    (?:never|don't|not) (?:\w+ ){0,2}(?:ask|give|share|tell)""")
+    (?:never|don't|not) (?:\w+ ){0,2}(?:ask|give|share|tell), (?:hard|easy) to spell""")
 ACTION = _any_of(
     r"chang\w+, reset\w*, updat\w+, forg[eo]t\w*, receive\w*, get (?:the|our|an|my), check your"
 )
 OPEN_QUESTION = _any_of(r"what, which, new, confirm")
 OTHER_QUESTION = _any_of(r"""
-    ^(?:(?:and|so|now|okay) )*(?:what|when|where|which|why|who|how) \S+ \S+ \S+, anything else""")
+    ^(?:(?:and|so|now|okay) )*(?:what|when|where|which|why|who|how) (?!about)\S+ \S+ \S+, anything else""")
 # Asks for what was just spoken of: "I forgot my password." "What do you think it is?"
 ASKS_BACK = _any_of(r"""
     what (?:\w+ ){0,4}it (?:is|was|be|\w+ be), what(?:'s| is| was) (?:it|that)$
@@ -129,6 +133,15 @@ CLARIFYING = _any_of("^(?:is (?:it|that)|do you mean|you mean)")
 AMOUNT = _any_of("""
     how (?:much|many|old|long|far|big), amount, total, balance, price, cost, income, salary, rent
     fee, quantity, weight, height, age, mileage, reading, time, date, when""")
+OF_AN_EMAIL = _any_of(r"at, dot, \w*mail")
+TOWN = _any_of("city, town, suburb, county, state, ^in$")
+EXPIRY = _any_of(r"expir\w+, valid, date")
+SECURITY_QUESTIONS = _any_of(r"(?:security|secret|challenge|recovery) questions?")
+OVER = _any_of("passed, done, that's all, thanks?, answered")
+LENGTH = _any_of(r"(?:least )?\S+ (?:characters|letters)")  # "it must be 8 characters"
+NO_QUIZ = _any_of(r"how, else, help, would, want, call(?:ing)?, when")
+YES_OR_NO = _any_of("^(?:and )?(?:do|did|have|has|is|are|was|would)")
+BEFORE_A_LABEL = _any_of("(?:try|with|^is) (?:the|your)$")  # "log in with the password otter"
 PART = _any_of("""
     year, month, day, city, town, state, county, country, street, road, flat, apartment, unit
     first, second, third, fourth, fifth, sixth, last, next, rest, after, letter, character""")
@@ -138,19 +151,21 @@ REFUSAL = _any_of(r"""
     forg[eo]t\w*, rather not""")
 # What comes between a cue and its value: "the password on the account is".
 LINK = regex.compile(
-    r"(?:(?:on|for|of|to|with|at|i|we|you) (?:\S+ ){1,3}?|again |here |now |then )?"
-    r"(?:is|was|are|as|to|(?:will|would|should|must) be|reads|says|it's|that's"
+    r"(?:(?:on|for|of|to|with|at|in|that|which|i|i'm|we|you|they|he|she)"
+    r"(?: (?!(?:and|but|so|because|if|when) )\S+){0,6}? |again |here |now |then )?"
+    r"(?:is|was|are|as|(?<!(?:\S+ ){4})to(?! be)|(?:will|would|should|must|might|used to) be"
+    r"|(?:has )?(?:always )?been|reads|says|it's|that's|(?:i|we) (?:put|used?|chose|typed)"
     r"|es|era|ist|lautet|est|c'est|è|é|er)(?!\S)"
 )
 # What comes right before a value inside other talk: "I think it's".
 LEAD = _any_of(r"""
-    it's, that's, (?:it|that|this|answer|name|\w*word|one|mine|he|she) (?:is|was|says)
+    it's(?! (?:on|in) (?:the|my)), that's, (?:it|that|this|answer|name|\w*word|one|mine|he|she) (?:is|was|says)
     (?:would|should|might|must|will) be
     is it, that'd be, that'll be, called, named, (?:live|living|i'm|we're|am|are) (?:at|in|on)
     under
     (?:born|up) (?:in|on), went (?:to|with), i (?:used|use|chose|put|had|drove|typed?|said|tried)
     (?:set|reset|changed?) it to, put(?:ting)? in, using, typing, enter(?:ed|ing)
-    try, i'm, i am""")
+    try, i'm, i am, (?:what|how) about""")
 
 # "4821, that's the PIN".
 NAMED_AFTER = regex.compile(r"(?<= )(?:is my|was my|that's (?:my|the|your))(?: \w+)?$")
@@ -159,7 +174,7 @@ GIVEN_FIRST = regex.compile(r"(?:(?:is|was|are|still|being|as|for|should be) )+(
 # Gives the value of what was just spoken of: "I set up a password, I think it was".
 REFERS_BACK = regex.compile(
     r"^(?:(?:and|but|so|then|yeah|now|i think|i believe|i'm pretty sure) )*"
-    r"(?:it's|it (?:is|was|should be|might be|would be)|mine's|(?:mine|his|hers) (?:is|was)"
+    r"(?:it's|it (?:is|was|says|(?:should|might|would) be)|mine's|(?:mine|his|hers) (?:is|was)"
     r"|the (?:new|old) one(?:'s| is| was)"
     r"|(?:they|you)(?:'ve got| have| had)(?: it as)?|i (?:said|typed|entered|gave them)"
     r"|i (?:made it|(?:re)?set it to|changed it to|chose|picked))(?= )"
@@ -182,7 +197,7 @@ sí claro es el la gracias ja ist danke oui c'est merci sim è é""")
 # After "my password is", these begin a remark on it, and not the password.
 STATES = _words("""not no never wrong incorrect invalid correct right fine expired expiring locked
 blocked reset changed changing updated different same still too being going working required
-needed missing lost weak strong case sent saved out old already also now on in for about what
+needed missing lost weak strong case sent saved out full already also now on in for about what
 where something broken down rejected listed spelled spelt due valid been get log sign access
 continue make verify confirm""")
 

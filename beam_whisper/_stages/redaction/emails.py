@@ -17,9 +17,11 @@ _ENDING = regex.compile(
     "|tech|cloud|email|agency|studio|law|church"
 )
 _PROVIDER = regex.compile(
-    r"gmail|hotmail|yahoo|outlook|icloud|proton|aol\b|gmx|fastmail|zoho|btinternet"
+    r"gmail|hotmail|yahoo|outlook|icloud|proton|aol\b|gmx|fastmail|zoho|btinternet|msn\b|ymail"
+    r"|sbcglobal|bellsouth|earthlink|bigpond|rediff|yandex|wanadoo"
 )
 _ALSO_EMPLOYERS = frozenset({"yahoo", "aol", "outlook"})  # "we met at Yahoo"
+_CARRIERS = frozenset({"comcast", "verizon", "cox", "att", "sky"})
 _AT_WORK = regex.compile(r"met|work(?:s|ed|ing)?|job|years|started|was|manager|engineer|look")
 _TWO_DOTS = regex.compile(r"^(?!www).+\..{3,}\.\w+$")
 _MAILBOXES = frozenset({"hello", "hi", "contact"})  # users' names that are everyday words
@@ -61,7 +63,7 @@ def find(tokens: Sequence[Token], words: Vocabulary) -> Iterator[Span]:
             first = min(
                 first, _user_start(end, tokens, words), _earliest_user_start(end, tokens, words)
             )
-            first, done = max(first, done), stop
+            first, done = max(_before_remark(first, tokens, words), done), stop
             yield tokens[first].start, tokens[stop - 1].end
 
 
@@ -69,6 +71,17 @@ def _before_aside(at: int, tokens: Sequence[Token]) -> int:
     """The last word of the user's name in "Red Kite, all one word, at x.com"."""
     aside = _ASIDE.search(" ".join(token.word for token in tokens[max(at - _REACH, 0) : at]))
     return max(at - len(aside[0].split()) - 1, 0) if aside else at
+
+
+def _before_remark(first: int, tokens: Sequence[Token], words: Vocabulary) -> int:
+    """Where the user's name began, if talk broke into it: "jo dot reed, like the plant, at"."""
+    for at in range(first - 1, max(first - _REACH, 0), -1):
+        token = tokens[at]
+        if token.word in words.at or _has_ending(token) or _ENDING.fullmatch(token.word):
+            break
+        if token.word in ("dot", "underscore") and tokens[at - 1].word not in words.common:
+            return _user_start(at, tokens, words)
+    return first
 
 
 def _domain_stop(at: int, tokens: Sequence[Token], words: Vocabulary) -> int | None:
@@ -80,6 +93,9 @@ def _domain_stop(at: int, tokens: Sequence[Token], words: Vocabulary) -> int | N
             break
     if _holds_user(tokens[at]):
         return at + 1
+    name, dot, ending, *_ = *(token.word for token in tokens[at + 1 : at + 4]), "", "", ""
+    if dot == "dot" and ending.isalpha() and words.common.isdisjoint((name, ending)):
+        return at + 4  # there are too many endings to list
     if not (domain := tokens[at + 1 : at + 2]):
         return None
     user = tokens[max(at - _USER_WORDS, 0) : at]
@@ -87,14 +103,18 @@ def _domain_stop(at: int, tokens: Sequence[Token], words: Vocabulary) -> int | N
     is_dictated = any(t.word in words.dot | {"underscore"} for t in user[1:-1]) or any(
         t.word[-1].isdigit() and is_announced for t in user[-1:]
     )
+    has_mail = [token.word for token in tokens[at + 2 : at + 3]] == ["mail"]
     if _is_provider(domain):
         is_place = bool(user) and (
             user[-1].word in words.common or _AT_WORK.fullmatch(user[-1].word)
         )
         is_mail = domain[0].word not in _ALSO_EMPLOYERS or not is_place
+    elif domain[0].word in _CARRIERS and not is_dictated:  # "it's bob at Comcast."
+        is_led = any(token.word in ("it's", "use", "try") for token in user[-3:-1])
+        is_mail = is_led and domain[0].ends_sentence and user[-1].word not in words.common
     else:
-        is_mail = is_dictated and domain[0].word.isalpha() and domain[0].word not in words.common
-    has_mail = [token.word for token in tokens[at + 2 : at + 3]] == ["mail"]
+        is_name = domain[0].word.isalpha() and domain[0].word not in words.common
+        is_mail = is_name and (is_dictated or (has_mail and domain[0].is_letter))
     return at + 2 + has_mail if is_mail else None
 
 
@@ -145,7 +165,8 @@ def _is_announced(at: int, tokens: Sequence[Token], words: Vocabulary) -> bool:
 
 
 def _has_ending(token: Token) -> bool:
-    name, _, ending = token.word.rpartition(".")
+    word = regex.sub(r"(?<=\w\w\.\w)\.(?=\w$)", "", token.word)  # spelled, as in "x.p.t"
+    name, _, ending = word.rpartition(".")
     return bool(name and _ENDING.fullmatch(ending)) or name.endswith((".ac", ".co"))
 
 
@@ -199,7 +220,8 @@ def _earliest_user_start(at: int, tokens: Sequence[Token], words: Vocabulary) ->
         token = tokens[first - 1]
         if token.word in words.mail or (token.gap not in ("", "-") and not token.is_letter):
             return first
-        if token.word in introducers and not _is_digit_two(first - 1, tokens):
+        is_couple = token.word == "and" and tokens[max(first - 2, 0)].text.istitle()
+        if token.word in introducers and not (is_couple or _is_digit_two(first - 1, tokens)):
             return first
     return at
 

@@ -82,8 +82,7 @@ def _read(
     answers.claim(dialogue, words)
     if details:
         details.claim(dialogue, words)
-    addresses.claim_towns(dialogue, words)
-    addresses.claim_streets_again(dialogue)
+    addresses.claim_rest(dialogue, words)
     spelling.claim(dialogue, words)
     answers.claim_repeats(dialogue)
     return dialogue

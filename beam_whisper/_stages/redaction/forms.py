@@ -13,7 +13,11 @@ ALPHABET = regex.compile(
 )
 CLOCK = regex.compile(r"[12]?\d\.[0-5]\d")  # as Whisper often writes a time, but also an expiry
 _SHORT_MONTH = regex.compile("jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec")
-_PRICE_OR_TIME = regex.compile(r"\p{Sc}.*|.*%|\d\d?:\d\d.*")
+_PRICE_OR_TIME = regex.compile(r"\p{Sc}(?!\d{7}).*|.*%|\d\d?:\d\d.*")  # "$77104492" is no price
+_OF_A_TIME = regex.compile(
+    r"(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)days?|tomorrow|tonight|noon|[ap]\.?m"
+    r"|eastern|central|pacific|mountain|atlantic|standard|time"
+)
 
 
 class _Alone(text_to_num.Token):
@@ -33,6 +37,17 @@ def is_numeral(token: Token, words: Vocabulary) -> bool:
 
 def is_price_or_time(token: Token) -> bool:
     return bool(_PRICE_OR_TIME.fullmatch(token.word))
+
+
+def is_of_a_time(token: Token) -> bool:
+    """A day of the week, or a time zone."""
+    return bool(_OF_A_TIME.fullmatch(token.word))
+
+
+def is_plural(word: str, words: Vocabulary) -> bool:
+    """Of things that can be counted."""
+    is_other = word in words.common or word in words.identifiers or word.endswith(("'s", "ss"))
+    return len(word) > 3 and word.endswith("s") and not is_other
 
 
 def is_month(token: Token, words: Vocabulary) -> bool:

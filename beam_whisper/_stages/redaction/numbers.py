@@ -17,17 +17,34 @@ from beam_whisper._stages.redaction.vocabulary import Vocabulary
 _ANNOUNCED_WITHIN = 14  # words: a question, and the start of its answer
 _BEFORE_A_YEAR = frozenset({"in", "from", "of", "by", "before", "after", "en", "im", "nel"})
 _CARDS = frozenset({"card", "visa", "mastercard", "amex", "account", "phone", "one"})
+_BEFORE_A_TIME = frozenset({"at", "by", "until", "till", "after", "before"})
 _TIME = regex.compile(r"(?:[1-9]|1[0-2])[0-5][05]")
-_DAY_AND_MONTH = regex.compile(r"[0-3]?\d/[0-3]?\d")
+_DATE = regex.compile(r"[0-3]?\d/[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\1(?:19|20)\d\d")
+_EMERGENCIES = frozenset({"911", "999", "112", "111", "000"})
+_CALLS = frozenset({"call", "called", "dial", "dialed", "dialled", "ring", "rang"})
 _SHORT, _LONG, _VERY_LONG = 3, 5, 9  # digits: a CVV, more than a year, a phone number
 _PHONE = 7  # digits, without the area's
 _INTERRUPTION = 10  # words
 _BANK_LETTERS = 4
 
 
-class Surroundings:
-    """What the words around a number say about it."""
+def find(tokens: Sequence[Token], words: Vocabulary) -> list[Span]:
+    rules = _Rules(tokens, words)
+    runs = [part for run in numerals.runs(tokens, words) for part in rules.without_amount(run)]
+    chosen = {at for at, run in enumerate(runs) if rules.identifies(run)}
+    pairs = list(itertools.pairwise(range(len(runs))))
+    for left, right in pairs:
+        if rules.are_halves(runs[left], runs[right]) or rules.are_iban(runs[left], runs[right]):
+            chosen |= {left, right}
+    for known, other in [*pairs, *(pair[::-1] for pair in reversed(pairs))]:
+        if known in chosen and rules.continues(runs[known], runs[other]):
+            chosen.add(other)
+    known_digits = " ".join(digits_of(runs[at]) for at in chosen)
+    chosen |= {at for at, run in enumerate(runs) if rules.reads_back(run, known_digits)}
+    return list(rules.spans([runs[at] for at in sorted(chosen)]))
 
+
+class _Rules:
     def __init__(self, tokens: Sequence[Token], words: Vocabulary) -> None:
         self.tokens = tokens
         self.words = words
@@ -38,7 +55,7 @@ class Surroundings:
         is_year = run[0].is_formatted and bool(_BEFORE_A_YEAR.intersection(before[:1]))
         named = next((word for word in before if word not in words.links), "")
         if named in words.identifiers:
-            return not is_year
+            return not (is_year or self._is_when(run))
         if self.is_quantity(run):
             return False
         if named in words.endings:  # a contract ends in a year too
@@ -64,16 +81,17 @@ class Surroundings:
         """An amount, a time, a date, or the number of something public such as a flight."""
         words, after = self.words, self._after(run)
         last, second_last, *_ = *self._before(run, 2), "", ""
-        is_plural = len(after) > 3 and after.endswith("s") and not after.endswith(("'s", "ss"))
-        is_counted = is_plural and after not in words.common and after not in words.identifiers
+        is_counted = forms.is_plural(after, words)
         is_dated = last in words.months or (second_last in words.months and last[0].isdigit())
-        is_time = last == "at" and bool(_TIME.fullmatch(digits_of(run)))
-        written = self.tokens[run[0].first].text
-        is_time |= last in ("at", "by", "until", "till") and bool(forms.CLOCK.fullmatch(written))
-        is_day = last == "on" and len(run) == 1 and bool(_DAY_AND_MONTH.fullmatch(written))
         has_article = last == "a" == self.tokens[run[0].first - 1].text and bool(after)
         is_labelled = (last in words.labels or has_article) and len(digits_of(run)) <= 4
-        is_said_so = is_counted or is_dated or is_time or is_day or is_labelled
+        is_said_so = is_counted or is_dated or self._is_when(run) or is_labelled
+        is_said_so |= (
+            last in ("is", "was")
+            and second_last in words.amounts
+            and len(digits_of(run)) <= _LONG
+            and (words.holders | words.identifiers).isdisjoint(self._before(run, 7))
+        )
         is_said_so |= last in words.amounts or (after == "of" and len(digits_of(run)) <= 4)
         return self.has_unit(run) or (len(run) <= 2 and is_said_so)
 
@@ -89,6 +107,14 @@ class Surroundings:
     def between(self, left: Run, right: Run) -> list[str]:
         return [token.word for token in self.tokens[left[-1].stop : right[0].first]]
 
+    def _is_when(self, run: Run) -> bool:
+        """As in "at 10.45" and "on 11/4"."""
+        before, written = self._before(run, 1), self.tokens[run[0].first].text
+        if before == ["on"]:
+            return len(run) == 1 and bool(_DATE.fullmatch(written))
+        is_time = forms.CLOCK.fullmatch(written) or _TIME.fullmatch(digits_of(run))
+        return len(run) <= 2 and bool(is_time and _BEFORE_A_TIME.intersection(before))
+
     def _ends_number(self, at: int) -> bool:
         """A long one, and its sentence. What announced that number announces no more."""
         token, following = self.tokens[at : at + 2]
@@ -103,24 +129,6 @@ class Surroundings:
         first = run[0].first
         return [token.word for token in reversed(self.tokens[max(first - count, 0) : first])]
 
-
-def find(tokens: Sequence[Token], words: Vocabulary) -> list[Span]:
-    rules = _Rules(tokens, words)
-    runs = [part for run in numerals.runs(tokens, words) for part in rules.without_amount(run)]
-    chosen = {at for at, run in enumerate(runs) if rules.identifies(run)}
-    pairs = list(itertools.pairwise(range(len(runs))))
-    for left, right in pairs:
-        if rules.are_halves(runs[left], runs[right]) or rules.are_iban(runs[left], runs[right]):
-            chosen |= {left, right}
-    for known, other in [*pairs, *(pair[::-1] for pair in reversed(pairs))]:
-        if known in chosen and rules.continues(runs[known], runs[other]):
-            chosen.add(other)
-    known_digits = " ".join(digits_of(runs[at]) for at in chosen)
-    chosen |= {at for at, run in enumerate(runs) if rules.reads_back(run, known_digits)}
-    return list(rules.spans([runs[at] for at in sorted(chosen)]))
-
-
-class _Rules(Surroundings):
     def without_amount(self, run: Run) -> list[Run]:
         """In "ending 4417, 25 dollars" only the last numeral is the price."""
         for at in range(len(run) - 1, 0, -1) if self.has_unit(run) else ():
@@ -139,6 +147,8 @@ class _Rules(Surroundings):
             regex.search(r"\p{L}-?\d|\d-?\p{L}", t.word) for t in said
         )
         if size + is_misheard < _SHORT:
+            return False
+        if digits_of(run) in _EMERGENCIES and _CALLS.intersection(self._before(run, 1)):
             return False
         if self.has_unit(run) and size < 12:
             return self.is_no_amount(run)
@@ -215,6 +225,8 @@ class _Rules(Surroundings):
         tokens, words = self.tokens, self.words
         for run, following in itertools.zip_longest(runs, runs[1:]):
             first, stop = run[0].first, run[-1].stop
+            if self._before(run, 2) in (["for", "is"], ["for", "was"]):  # a misheard 4
+                first -= 1
             while first and is_code_letter(tokens[first - 1], words):
                 first -= 1
             while self.runs_on(run) and stop < len(tokens) and is_code_letter(tokens[stop], words):

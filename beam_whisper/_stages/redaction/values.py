@@ -1,5 +1,6 @@
 """Which words of a sentence are a value, such as a date or a password, and which are talk."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import regex
@@ -19,6 +20,13 @@ _IN_A_VALUE = frozenset(
     "uppercase lower upper case letter word space spaces sign mark exclamation double triple "
     "com net org co".split()
 )
+_OF_A_TIME = frozenset({"until", "till", "since", "before", "after", "by"})
+_HEARD_FOR_A_DIGIT = frozenset({"for", "to", "too", "ate"})
+_CORRECTS = regex.compile(
+    r"(?:(?:no|not|sorry|i mean|actually|but|or|it's|it is|wait|the) ?)+"
+    r"|but (?:\S+ ){1,2}(?:says|ha(?:ve|s)|got|put)(?: the)?"
+)
+_AGE = regex.compile(r"(?:i'm|s?he's|be|at) \d\d?")
 _COUNT = regex.compile(r"^(?:it's|that's) \d+ \p{L}{3,}s$")  # "it's 14 pages"
 _OF_A_DATE = regex.compile(r"[\d./'-]+(?:st|nd|rd|th|er)?|\p{L}+")
 
@@ -31,6 +39,7 @@ class Values:
         self._tokens = dialogue.tokens
         self._said = dialogue.said
         self._words = words
+        self._units = words.units - {"hundred", "am", "pound"}  # which may be part of a PIN
 
     def within(self, kind: str, part: range, goes_on: bool = False) -> list[int]:
         """The answer in a reply. With `goes_on`, some of it was given before."""
@@ -42,6 +51,7 @@ class Values:
             found = self.figures(kind, part)
             # Whisper makes words of digits, and a birthday may be "Halloween".
             is_odd = len(rest) <= SHORT and not goes_on and not any(map(self._is_measured, part))
+            is_odd &= not any(self._is_age(kind, at) for at in part)
             is_odd &= kind != "number" or "the" not in self._said(self.trimmed(part)).split()
             if marks or not is_odd or (found and not self.is_bare(part)):
                 return found
@@ -50,17 +60,24 @@ class Values:
             leads = list(cues.LEAD.finditer(said := self._said(clause)))
             value = clause[said.count(" ", 0, leads[-1].end()) + 1 :] if leads else clause
             own = self.trimmed(value)
-            is_phrase = kind == "secret" and not goes_on and len(value) <= 2 * SHORT
+            is_phrase = kind == "secret" or (kind == "email" and cues.OF_AN_EMAIL.search(said))
+            is_phrase = is_phrase and not goes_on and len(value) <= 2 * SHORT
             if own and self.is_bare(value) and not self.is_state(own[0]):
                 is_whole = len(own) < SHORT if leads else self._opens_secret(value.start)
-                found += value if kind == "secret" and is_whole else own
+                is_name = kind == "name" and self._said(range(value.start, own[0])) == "a"  # "Al"
+                found += value if (kind == "secret" and is_whole) or is_name else own
             elif own and is_phrase and not cues.STALLING.search(said):
-                found += value
+                found += self.up_to_talk(value) if any(map(self._is_measured, value)) else value
             elif kind not in OF_FIGURES:
                 proper = self.proper(at for at in clause if at != part.start)
                 has_digits = kind in ("address", "secret")
                 found += (at for at in proper if has_digits or not self._said([at])[0].isdigit())
-        return self.proper(found) if kind == "name" and len(found) > SHORT else found
+        if kind != "name":
+            return found
+        date = self.figures("birthdate", part)
+        if self.has_month(date) and regex.search(r"\d", self._said(date)):
+            found = [at for at in found if not date[0] <= at <= date[-1]]
+        return self.proper(found) if len(found) > SHORT else found
 
     def figures(self, kind: str, part: range) -> list[int]:
         """The first number or date in it, with its letters, and through any hesitation."""
@@ -69,7 +86,7 @@ class Values:
         at = part.start
         while at < part.stop:
             size = spelling.example_size(at, self._tokens) if kind == "number" else 0
-            if size or self._is_figure(kind, at):
+            if size or (self._is_figure(kind, at) and not self._is_age(kind, at)):
                 between = range(stretches[-1][-1] + 1 if stretches else at, at)
                 if (
                     stretches
@@ -87,9 +104,34 @@ class Values:
             if is_amount or self._said(stretch) in _EVERYDAY:
                 continue
             before = self._said(range(max(stretch[0] - 3, 0), stretch[0]))
-            if not found or (kind == "birthdate" and self._is_anothers(before, stretch)):
+            if not found:
                 found += stretch
+            elif kind == "birthdate":
+                between = self._said(range(found[-1] + 1, stretch[0]))
+                if _CORRECTS.fullmatch(between) or self._is_anothers(before, stretch):
+                    found += stretch
+        if found and found[0] == part.start + 1 and self._said(part[:1]) in _HEARD_FOR_A_DIGIT:
+            found.insert(0, part.start)  # "born for April"
         return found
+
+    def has_month(self, part: Iterable[int]) -> bool:
+        return any(forms.is_month(self._tokens[at], self._words) for at in part)
+
+    def is_date(self, part: Sequence[int]) -> bool:
+        """And no code, in which November is a letter."""
+        letters = (at for at in part if forms.is_spelled(self._tokens[at]))
+        return self.has_month(part) and all(self.has_month([at]) for at in letters)
+
+    def up_to_talk(self, part: range) -> list[int]:
+        def is_value(at: int) -> bool:
+            return not (self._tokens[at].word in cues.TALK or self._is_measured(at))
+
+        return list(itertools.takewhile(is_value, part))
+
+    def up_to_time(self, part: range) -> range:
+        """Without any "until the end of August"."""
+        times = (at for at in part[2:] if self._tokens[at].text in _OF_A_TIME)
+        return range(part.start, next(times, part.stop))
 
     def clauses(self, part: range) -> Iterator[range]:
         first = part.start
@@ -132,6 +174,8 @@ class Values:
         own = [at for at in sentence if not self.is_chat(at)]
         if any(map(self._is_measured, own)) and (is_asker or kind not in OF_FIGURES):
             return False
+        if kind != "secret" and any(forms.is_of_a_time(self._tokens[at]) for at in own[:1]):
+            return False
         if not is_asker or not self._tokens[sentence[0]].is_capitalised:  # a pause cut it off
             return True
         if cues.HOLDERS.search(said := self._said(sentence)) or _COUNT.search(said):
@@ -146,6 +190,8 @@ class Values:
             and not (token.word in known or forms.is_spelled(token))
             and not forms.is_numeral(token, self._words)
         ]
+        if any(forms.CLOCK.fullmatch(self._tokens[at].word) for at in own):
+            return False
         is_question = "?" in self._tokens[sentence[-1]].gap
         is_phrase = kind == "secret" and regex.fullmatch(r"\D+", said)
         is_short = len(self.trimmed(sentence)) <= (SHORT if is_phrase else 2)
@@ -179,9 +225,17 @@ class Values:
 
     def is_code(self, part: Sequence[int]) -> bool:
         """More than "number one" is."""
-        is_date = any(forms.is_month(self._tokens[at], self._words) for at in part[:1])
         said = self._said(part)
-        return len(part) > 1 + is_date or (len(said) > 2 and not said.isalpha())
+        return len(part) > 1 + self.has_month(part[:1]) or (len(said) > 2 and not said.isalpha())
+
+    def _is_age(self, kind: str, at: int) -> bool:
+        """Or an hour. Either may come before the date: "I'm 44, June 2nd, 1982"."""
+        token, following = self._tokens[at], self._tokens[at + 1 : at + 2]
+        if kind != "birthdate" or not at or not _AGE.fullmatch(self._said([at - 1, at])):
+            return False
+        if self.has_month(range(at + 1, at + 1 + len(following))):
+            return bool(token.gap)
+        return token.ends_sentence or not any(each.word[0].isdigit() for each in following)
 
     def _is_anothers(self, before: str, date: Sequence[int]) -> bool:
         """A second date of birth in a sentence: "and Tom is the 9th of May 2011"."""
@@ -212,6 +266,9 @@ class Values:
 
     def _is_measured(self, at: int) -> bool:
         token, following = self._tokens[at], self._tokens[at + 1 : at + 2]
-        units = self._words.units - {"hundred", "am", "pound"}
-        has_unit = not token.gap and any(each.word in units for each in following)
-        return forms.is_price_or_time(token) or (has_unit and len(token.word) <= 6)
+        has_unit = not token.gap and any(each.word in self._units for each in following)
+        is_count = token.word.isdecimal() and len(token.word) <= 2 and not token.gap
+        is_count &= any(
+            t.text.islower() and forms.is_plural(t.word, self._words) for t in following
+        )
+        return forms.is_price_or_time(token) or is_count or (has_unit and len(token.word) <= 6)
