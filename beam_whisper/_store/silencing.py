@@ -17,7 +17,7 @@ from beam_whisper._core import ids, languages
 from beam_whisper._core import record as records
 from beam_whisper._core.errors import RecordingError
 from beam_whisper._core.record import Record
-from beam_whisper._stages.redaction import times
+from beam_whisper._stages.redaction import keypad, times
 from beam_whisper.transcript import Audio
 
 # By suffix: the format, and its coding where the source's own cannot be kept.
@@ -60,7 +60,8 @@ def silences(record: Record) -> list[tuple[float, float]]:
 
 def basis(record: Record) -> str:
     """Changes when the record's copy has to."""
-    return f"{_audio_hash(record)} {ids.short_hash(json.dumps(silences(record)))}"
+    silenced = [*silences(record), *(["tones"] if _hides_numbers(record) else [])]
+    return f"{_audio_hash(record)} {ids.short_hash(json.dumps(silenced))}"
 
 
 def is_same_audio(record: Record, old_basis: str) -> bool:
@@ -98,6 +99,8 @@ def _write(source: BinaryIO, order: Order, record: Record, name: str, target: Bi
         if kind == "WAV" and record["duration"] * rate * channels * 4 > _WAV_BYTES:
             kind = "RF64"
         blocks = _uniform(itertools.chain([first], chunks), rate, channels)
+        if _hides_numbers(record):
+            blocks = keypad.without_tones(blocks, rate)
         with soundfile.SoundFile(target, "w", rate, channels, coding, format=kind) as sound:
             for block in _silenced(blocks, rate, record):
                 sound.write(block)
@@ -148,6 +151,10 @@ def _coding(source: BinaryIO) -> tuple[str, int]:
         return "", 0
     finally:
         source.seek(0)
+
+
+def _hides_numbers(record: Record) -> bool:
+    return "numbers" in (records.settings_of(record).redact or "").split(",")
 
 
 def _audio_hash(record: Record) -> str:

@@ -1,5 +1,6 @@
 """`export --format audio`, and the times that it goes by."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import tarfile
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from beam_whisper import Redaction, Segment, Word
 from beam_whisper._aligner.local import NoAligner
@@ -85,6 +87,25 @@ def test_a_copy_is_as_its_source_but_for_the_silences(tmp_path, name, rate, chan
     assert is_silent(tmp_path / "copy", {"start": 1, "end": 2}, 0.01 * is_lossy)
     kept = np.r_[rate // 10 : rate * 9 // 10, rate * 21 // 10 : rate * 39 // 10]
     assert abs(new[kept] - old[kept]).mean() <= 0.03 * is_lossy
+
+
+@pytest.mark.parametrize(("rate", "coding"), [(8_000, "ULAW"), (44_100, "PCM_16")])
+def test_keypad_tones_are_silenced_where_numbers_are_redacted(tmp_path, rate, coding):
+    said = soxr.resample(speech(), 16_000, rate)[: 2 * rate]
+    seconds = np.arange(rate // 25) / rate  # the shortest that a telephone sends
+    keys = itertools.product((697, 770, 852, 941), (1209, 1336, 1477))
+    tones = [np.sin(2 * np.pi * np.outer(seconds, key)) @ (0.1, 0.2) for key in keys]
+    keyed = np.concatenate([np.pad(tone, (rate // 7, 0)) for tone in tones])
+    sides = np.c_[np.r_[said, 0 * keyed], np.r_[0 * said, keyed]]
+    soundfile.write(tmp_path / "a.wav", sides, rate, coding)
+    old, bases = soundfile.read(tmp_path / "a.wav")[0], set()
+    for kind, expected in ("numbers", np.r_[old[: len(said)], 0 * old[len(said) :]]), ("names", old):
+        record = made(len(old) / rate, redact=kind) | {"source": "a.wav"}
+        with (tmp_path / "a.wav").open("rb") as source, (tmp_path / "b").open("w+b") as target:
+            silencing.copy(source, record, "a.wav", target)
+        assert abs(soundfile.read(tmp_path / "b")[0] - expected).max() < 1e-4
+        bases.add(silencing.basis(record))
+    assert len(bases) == 2  # so a later redaction reaches the copy
 
 
 # In a process of its own, since tracemalloc also counts the threads that other tests have left.
