@@ -54,10 +54,13 @@ def main() -> None:
     if not again.exists():
         _run("export", redacted, "--format", "audio", "--to", silenced)
         _run("transcribe", "--input", silenced, "--output", again, *flags)
-    found = (survivors.heard_again(*own, t) for own, t in zip(texts, _texts(again), strict=True))
-    leaked, back, others = zip(*found, strict=True)
-    print(f"removed words that are heard again: {list(itertools.chain(*leaked))}")
-    print(f"other words: {sum(back)} of {sum(others)} ({sum(back) / sum(others):.1%})")
+    rows = zip(scripts, texts, _texts(again), strict=True)
+    found = [survivors.heard_again(script, *own, later) for script, own, later in rows]
+    print(f"removed words that are heard again: {[word for own, _ in found for word in own]}")
+    others = [word for _, own in found for word in own]
+    for name, own in ("all", others), ("heard right", [w for w in others if w.was_right]):
+        back = sum(word.is_back for word in own)
+        print(f"other words, {name}: {back} of {len(own)} ({back / len(own):.1%})")
 
 
 def calls(name: str) -> list[str]:

@@ -6,10 +6,18 @@ It shares nothing with the rules of redaction.
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from benchmarks.redaction_text import MARKED, TELLS_NOTHING, Outcome, kept, words
 
 _Mark = re.Match[str]
+
+
+class Other(NamedTuple):
+    """A word that was not removed."""
+
+    was_right: bool  # as the script has it
+    is_back: bool
 
 
 def outcomes(script: str, heard: str, redacted: str) -> Iterator[Outcome]:
@@ -26,18 +34,22 @@ def outcomes(script: str, heard: str, redacted: str) -> Iterator[Outcome]:
         yield Outcome(mark[1], is_right, mark[2], written)
 
 
-def heard_again(heard: str, redacted: str, again: str) -> tuple[list[str], int, int]:
-    """From a silenced copy: removed words that came back, and how many of how many others did."""
+def heard_again(
+    script: str, heard: str, redacted: str, again: str
+) -> tuple[list[str], list[Other]]:
+    """From a silenced copy: the removed words that came back, and what became of the others."""
     said, stays, later = words(heard), kept(heard, redacted), words(again)
-    others = [word for word, is_kept in zip(said, stays, strict=True) if is_kept]
-    removed = {word for word, is_kept in zip(said, stays, strict=True) if not is_kept}
-    leaked, back = [], 0
-    for how, _, _, first, stop in _matcher(others, later).get_opcodes():
-        if how == "equal":
-            back += stop - first
-        else:
-            leaked += [w for w in later[first:stop] if w in removed - TELLS_NOTHING - set(others)]
-    return leaked, back, len(others)
+    places = [at for at, is_kept in enumerate(stays) if is_kept]
+    others = [said[at] for at in places]
+    telling = set(said) - set(others) - TELLS_NOTHING
+    right, back = _matched(said, words(MARKED.sub(r"\2", script))), _matched(others, later)
+    leaked = [word for word in later if word in telling]
+    return leaked, [Other(at in right, number in back) for number, at in enumerate(places)]
+
+
+def _matched(own: Sequence[str], other: Sequence[str]) -> set[int]:
+    blocks = _matcher(own, other).get_matching_blocks()
+    return {at for block in blocks for at in range(block.a, block.a + block.size)}
 
 
 def _owners(script: str, said: Sequence[str]) -> Iterator[tuple[int, _Mark | None]]:

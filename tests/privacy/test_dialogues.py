@@ -61,9 +61,7 @@ def test_questions_and_dates_in_another_language():
 
 
 def test_the_model_finds_an_address_that_nothing_announces():
-    [line] = [line for line in redaction_text.lines("hard") if "West Alameda" in line]
+    [line] = [line for line in redaction_text.lines("hard") if "Ty Gwyn" in line]
     said = redaction_text.call(line)
-    assert "Alameda" in redact(said, "addresses").text
-    assert "what's the new place? [ADDRESS]. And that's effective January 1st?" in (
-        redact(said, "addresses", MODELS).text
-    )
+    assert "Gwyn" in redact(said, "addresses").text
+    assert redact(said, "addresses", MODELS).text == "The cottage is [ADDRESS]."

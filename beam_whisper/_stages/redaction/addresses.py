@@ -47,20 +47,22 @@ _SHAPES = regex.compile(
     "|".join(
         f"(?:{shape})"
         for shape in (
-            r"(?:[ny] )*(?:[ny] |(?<![mIl] )[ny],|o )(?:[CWSFBcmo] |(?<=[CW] )l ){1,5}[SWs]",  # 9 Ash Road
-            r"(?:[ny] )*[ny][ ,](?:[lwo] ){1,3}[SWs]",  # 9 ash road
-            r"(?<=p )(?:[ny] )+(?:l ){1,2}w",  # at 9 elm walk
-            r"(?:[ny] )+(?:[FS] (?:j )*[CFn]|K)",  # 19 Rue Cler
+            r"(?:[nyz] )*(?:[nyz] |(?<![mIl] )[nyz],|o )"
+            r"(?:[CWSFBcmo] |(?<=[CW] )l ){1,5}[SWs]",  # 9 Ash Road
+            r"(?:[nyz] )*[nyz][ ,](?:[lwo] ){1,3}[SWs]",  # 9 ash road
+            r"(?<=p )(?:[nyz] )+(?:l ){1,2}w",  # at 9 elm walk
+            r"(?:[nyz] )+(?:[FS] (?:j )*[CFn]|K)",  # 19 Rue Cler
             r"(?:F (?:[jC] ){0,3}C|K)[ ,](?:N )?n(?! [lx])",  # Calle Mayor 15
             r"(?:C )+[SW](?:,(?:U )?N)? n(?! [lxm])",  # Ash Road, number 9
-            r"[UB] (?:N )?[ny],(?:U n|C[ ,][CWSB])",  # plot 44, Adeola Odeku
-            r"[ny](?: [CW])+,U [nyc]",  # 200 Park, suite 5
+            r"[UB] (?:N )?[nyz],(?:U n|C[ ,][CWSB])",  # plot 44, Adeola Odeku
+            r"[nyz](?: [CW])+,U [nyc]",  # 200 Park, suite 5
             r"(?:C )+B,(?:[CW] )+[SW]",  # Rose Cottage, Mill Lane
             r"(?:C )*C,(?:C )*C[ ,]z",  # Austin, Texas 78701
             # A number and a name, where a place is likely: at 118 Kingsway.
-            r"(?:(?<=^|[pi] |\.)n|(?<=\?(?:[xip].)*|h p )[ny]|(?<=p )y(?= C C))(?: [CW])+(?! [lwn])",
+            r"(?:(?<=^|[pi] (?:N )?|\.)n|(?<=\?(?:[xip].)*|h p )[nyz]|(?<=p )y(?= C C))"
+            r"(?: [CW])+(?! [lwn])",
         )
-    ).replace("[ny]", "[nyz]")
+    )
 )
 _PART = r"(?:(?:i )?I )?(?:[CWSBFKUNcz]|j C|[ny](?<!I .)(?! [lxm])|o(?= U)|(?<=,)l(?! ))"
 _AROUND = regex.compile(

@@ -26,7 +26,8 @@ _ONE_VOICE = (None, None)
 
 
 def claim(dialogue: Dialogue, words: Vocabulary) -> None:
-    reader, mentions = _Reader(dialogue, words), []
+    values = Values(dialogue, words)
+    reader, mentions = _Reader(dialogue, values, words), []
     for kind, pattern in [*cues.KINDS.items(), ("number", cues.HOLDERS)]:
         for number, sentence in enumerate(dialogue.sentences):
             said = dialogue.said(sentence)
@@ -44,10 +45,10 @@ def claim(dialogue: Dialogue, words: Vocabulary) -> None:
                 if not is_holder and kind != "name":
                     mentions.append((kind, cue, number, bool(stated or answer)))
     for number in reader.security_questions():
-        dialogue.claim(list(reader.answer("secret", number, False, False)), "secret")
+        dialogue.claim(list(reader.answer("secret", number)), "secret")
     for mention in mentions:
         dialogue.claim(list(reader.referred_to(*mention)), mention[0])
-    _claim_bare_dates(dialogue, Values(dialogue, words))
+    _claim_bare_dates(dialogue, values)
 
 
 def claim_repeats(dialogue: Dialogue) -> None:
@@ -79,12 +80,12 @@ def _claim_bare_dates(dialogue: Dialogue, values: Values) -> None:
 
 
 class _Reader:
-    def __init__(self, dialogue: Dialogue, words: Vocabulary) -> None:
+    def __init__(self, dialogue: Dialogue, values: Values, words: Vocabulary) -> None:
         self._dialogue = dialogue
         self._tokens = dialogue.tokens
         self._said = dialogue.said
         self._is_question = dialogue.is_question
-        self._values = Values(dialogue, words)
+        self._values = values
         self._labels = words.labels
 
     def stated(self, kind: str, cue: range, sentence: range) -> list[int]:
@@ -109,7 +110,8 @@ class _Reader:
             found = values.figures(kind, before[: -len(match[0].split())][-SHORT:])
             if values.is_code(found) and found[-1] == cue.start - len(match[0].split()) - 1:
                 return found
-        if not rest or kind == "birthdate":
+        is_asked = self._said(before[-1:]) in ("what", "which") and self._is_question(sentence)
+        if not rest or kind == "birthdate" or (is_asked and cues.LINK.match(self._said(rest))):
             return []
         link, last = cues.LINK.match(self._said(rest)), self._tokens[cue[-1]]
         if link and (not link[0].endswith("to") or cues.CHANGE.search(self._said(sentence))):
@@ -144,7 +146,7 @@ class _Reader:
             yield from self._bare_value(kind, sentence)
         for sentence in following if is_open else ():
             if cues.ASKS_BACK.search(self._said(sentence)):
-                yield from self.answer(kind, number + 1, has_value=False, is_holder=False)
+                yield from self.answer(kind, number + 1)
         for part in (range(cue.stop, own.stop), *following):
             for clause in self._values.clauses(part):
                 match = cues.REFERS_BACK.search(self._said(clause))
@@ -173,10 +175,7 @@ class _Reader:
             return True
         if cues.ACTION.search(said) and not cues.OPEN_QUESTION.search(said):
             return False
-        others = said
-        for pattern in (*cues.KINDS.values(), cues.HOLDERS):
-            others = pattern.sub("", others)
-        if set(others.split()) <= cues.IN_A_PROMPT:
+        if cues.is_prompt(said):
             return True
         if self._said(cue[-1:]).startswith("question"):  # "That's your security question."
             return not cues.OVER.search(said)
@@ -189,7 +188,9 @@ class _Reader:
             return bool(cues.HOLDER_REQUEST.search(" ".join(before)))
         return is_question or bool(cues.REQUEST.search(said))
 
-    def answer(self, kind: str, asked: int, has_value: bool, is_holder: bool) -> Iterator[int]:
+    def answer(
+        self, kind: str, asked: int, has_value: bool = False, is_holder: bool = False
+    ) -> Iterator[int]:
         """The first value after the question, and bare ones that go on from it."""
         dialogue, values, question = self._dialogue, self._values, self._dialogue.sentences[asked]
         has_value |= kind == "number" and len(self._said(values.figures(kind, question))) > 6
@@ -205,6 +206,7 @@ class _Reader:
             if not patience or (has_value and cues.AGREEMENT.search(said)):
                 return
             patience -= 1
+            is_next = is_asker and cues.is_prompt(said) and not cues.KINDS[kind].search(said)
             if is_answered and not values.is_fragment(kind, sentence, is_asker):
                 if self._is_follow_up(kind, sentence):
                     is_expiry = bool(cues.EXPIRY.search(said))
@@ -213,7 +215,7 @@ class _Reader:
             if self._is_question(sentence) and cues.CLARIFYING.search(said) and not is_answered:
                 yield from values.within(kind, sentence) if is_plain else ()
                 is_answered = is_plain and any(not values.is_chat(at) for at in sentence)
-            elif self._is_question(sentence) and (
+            elif (self._is_question(sentence) or is_next) and (
                 cues.OTHER_QUESTION.search(said)
                 or cues.has_cue(said)
                 or (is_answered and cues.AMOUNT.search(said))

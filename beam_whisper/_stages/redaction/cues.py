@@ -54,7 +54,8 @@ KINDS = {
         wachtwoord
         adgangskode, parola d'ordine"""),
     "email": _any_of(r"""
-        e ?mail(?: address| id)?, (?<=(?:my|your) )(?:g ?mail|hotmail), correo(?: electrónico)?, courriel, mailadres(?:se)?
+        e ?mail(?: address| id)?, (?<=(?:my|your) )(?:g ?mail|hotmail)
+        correo(?: electrónico)?, courriel, mailadres(?:se)?
         (?:dirección de|adresse|indirizzo) (?:e ?)?(?:mail|correo)"""),
     "address": _any_of(r"""
         (?<!\b(?:e?mail|web|ip|me|to|will|can|we|i'll) )address(?! (?:that|this|the|your|it)\b)
@@ -96,8 +97,7 @@ HOLDER_REQUEST = _any_of(r"""
     (?:what is|what's|confirm|verify|have|get|take|me) (?:your|the)(?: \w+)?$
     (?:where|how) can (?:i|we)$""")
 
-# A cue with none but these words is a request: "and your postcode".
-IN_A_PROMPT = _words("""a and now the your my okay so first second third last lastly finally next
+_IN_A_PROMPT = _words("""a and now the your my okay so first second third last lastly finally next
 full home billing please also then just for verification security purposes name of in on""")
 OFFER = _any_of("give, spell, here's, here is, read")
 CHANGE = _any_of("set, reset, changed?, updated?")
@@ -120,9 +120,10 @@ NO_REQUEST = _any_of(r"""
 ACTION = _any_of(
     r"chang\w+, reset\w*, updat\w+, forg[eo]t\w*, receive\w*, get (?:the|our|an|my), check your"
 )
-OPEN_QUESTION = _any_of(r"what, which, new, confirm")
+OPEN_QUESTION = _any_of("what, which, new, confirm")
 OTHER_QUESTION = _any_of(r"""
-    ^(?:(?:and|so|now|okay) )*(?:what|when|where|which|why|who|how) (?!about)\S+ \S+ \S+, anything else""")
+    ^(?:(?:and|so|now|okay) )*(?:what|when|where|which|why|who|how) (?!about)\S+ \S+ \S+
+    anything else""")
 # Asks for what was just spoken of: "I forgot my password." "What do you think it is?"
 ASKS_BACK = _any_of(r"""
     what (?:\w+ ){0,4}it (?:is|was|be|\w+ be), what(?:'s| is| was) (?:it|that)$
@@ -159,9 +160,10 @@ LINK = regex.compile(
 )
 # What comes right before a value inside other talk: "I think it's".
 LEAD = _any_of(r"""
-    it's(?! (?:on|in) (?:the|my)), that's, (?:it|that|this|answer|name|\w*word|one|mine|he|she) (?:is|was|says)
-    (?:would|should|might|must|will) be
-    is it, that'd be, that'll be, called, named, (?:live|living|i'm|we're|am|are) (?:at|in|on)
+    it's(?! (?:on|in) (?:the|my)), that's
+    (?:it|that|this|answer|name|\w*word|one|mine|he|she) (?:is|was|says)
+    (?:would|should|might|must|will) be, is it
+    that'd be, that'll be, called, named, (?:live|living|i'm|we're|am|are) (?:at|in|on)
     under
     (?:born|up) (?:in|on), went (?:to|with), i (?:used|use|chose|put|had|drove|typed?|said|tried)
     (?:set|reset|changed?) it to, put(?:ting)? in, using, typing, enter(?:ed|ing)
@@ -200,6 +202,14 @@ blocked reset changed changing updated different same still too being going work
 needed missing lost weak strong case sent saved out full already also now on in for about what
 where something broken down rejected listed spelled spelt due valid been get log sign access
 continue make verify confirm""")
+
+
+def is_prompt(said: str) -> bool:
+    """It only names a detail, and so asks for it: "and your postcode"."""
+    others = said
+    for pattern in (*KINDS.values(), HOLDERS):
+        others = pattern.sub("", others)
+    return others != said and set(others.split()) <= _IN_A_PROMPT
 
 
 def has_cue(said: str) -> bool:

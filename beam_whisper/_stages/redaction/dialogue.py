@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 0.8  # ends a sentence, as Whisper often leaves out the full st
 _OVERLAP_SECONDS = 1.5
 _UNFINISHED = frozenset({"a", "the", "of", "my", "your", "at", "as", "in", "for"})
 _OPENERS = frozenset(
-    {"and", "we", "we'll", "you", "you're", "your", "it", "it's", "what's", "that's"}
+    "and we we'll you you're your it it's what's that's how can".split()  # noqa: SIM905
 )
 _ABBREVIATION = regex.compile(r"mrs?|ms|dr|st|mt|apt|p\.o|d\.o\.b|[b-hj-z]")
 

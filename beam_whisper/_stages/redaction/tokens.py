@@ -11,6 +11,7 @@ _JOINT = r"(?:[./:'’@+]|(?<=\d)[-‐‑–]|[-‐‑–](?=\d)|(?<=\d),(?=\d))
 _TOKEN = regex.compile(
     rf"\[[A-Z]+\]|[\p{{Sc}}+#@]?{_PART}(?:{_JOINT}{_PART})*%?|[\p{{Sc}}@%\p{{L}}]", regex.V1
 )
+_LETTER = regex.compile(r"[\p{Lu}\p{Ll}](?:\.\p{L})*")
 
 
 class Token(NamedTuple):
@@ -27,7 +28,7 @@ class Token(NamedTuple):
     @property
     def is_letter(self) -> bool:
         """As in spelling out: B, or B.K."""
-        return bool(regex.fullmatch(r"[\p{Lu}\p{Ll}](?:\.\p{L})*", self.text))
+        return bool(_LETTER.fullmatch(self.text))
 
     @property
     def is_mark(self) -> bool:

@@ -26,6 +26,7 @@ _CORRECTS = regex.compile(
     r"(?:(?:no|not|sorry|i mean|actually|but|or|it's|it is|wait|the) ?)+"
     r"|but (?:\S+ ){1,2}(?:says|ha(?:ve|s)|got|put)(?: the)?"
 )
+_HOW_MANY = regex.compile(r"\d\d?(?:,\d{3})?")
 _AGE = regex.compile(r"(?:i'm|s?he's|be|at) \d\d?")
 _COUNT = regex.compile(r"^(?:it's|that's) \d+ \p{L}{3,}s$")  # "it's 14 pages"
 _OF_A_DATE = regex.compile(r"[\d./'-]+(?:st|nd|rd|th|er)?|\p{L}+")
@@ -77,7 +78,9 @@ class Values:
         date = self.figures("birthdate", part)
         if self.has_month(date) and regex.search(r"\d", self._said(date)):
             found = [at for at in found if not date[0] <= at <= date[-1]]
-        return self.proper(found) if len(found) > SHORT else found
+        if len(found) <= SHORT:
+            return found
+        return [at for at in self.proper(found) if not self._tokens[at].word[0].isdigit()]
 
     def figures(self, kind: str, part: range) -> list[int]:
         """The first number or date in it, with its letters, and through any hesitation."""
@@ -252,6 +255,8 @@ class Values:
             return self._kinds[at] == kind
         if token.word in words.zeros | words.repeats:
             return not token.gap
+        if kind == "birthdate" and token.word in ("this", "last", "month"):
+            return bool(regex.search("(?:this|last) month", self._said(self._beside(at))))
         if token.word == "second":
             return self._tokens[at - 1].word not in ("a", "one")
         if self.is_chat(at) or forms.is_price_or_time(token):
@@ -261,13 +266,16 @@ class Values:
         is_letters = kind == "number" and forms.is_spelled(token)
         return is_letters or forms.is_month(token, words) or forms.is_numeral(token, words)
 
+    def _beside(self, at: int) -> range:
+        return range(max(at - 1, 0), min(at + 2, len(self._tokens)))
+
     def _is_spelled(self, part: range) -> bool:
         return all(self._is_figure("number", at) for at in self.trimmed(part))
 
     def _is_measured(self, at: int) -> bool:
         token, following = self._tokens[at], self._tokens[at + 1 : at + 2]
         has_unit = not token.gap and any(each.word in self._units for each in following)
-        is_count = token.word.isdecimal() and len(token.word) <= 2 and not token.gap
+        is_count = bool(_HOW_MANY.fullmatch(token.word)) and not token.gap
         is_count &= any(
             t.text.islower() and forms.is_plural(t.word, self._words) for t in following
         )
