@@ -193,7 +193,7 @@ def test_a_redaction_reaches_from_the_word_before_to_the_word_after():
         [found] = times.covering([Redaction(kind, *spans[1])], segments, 60)
         return found.start, found.end
 
-    assert cover("number", (0, 1), (3, 4), (8, 9)) == (1, 7.88)  # a word is timed late
+    assert cover("number", (0, 1), (3, 4), (8, 9)) == (1, 8)
     assert cover("number", (0, 1), (1, 4), (4, 9)) == (0.9, 4.1)
     assert cover("number", (0, 1), (20, 21), (50, 51)) == (15, 26)
     assert cover("name", (0, 1), (20, 21), (50, 51)) == (18.5, 22.5)
@@ -202,7 +202,7 @@ def test_a_redaction_reaches_from_the_word_before_to_the_word_after():
 def test_a_redaction_reaches_past_a_word_that_is_timed_far_from_its_sentence():
     words = Word(1, 2, "[ADDRESS]."), Word(2.5, 3, "I"), Word(5, 5.5, "have")
     segments = [Segment(1, 5.5, "[ADDRESS]. I have", words=words)]
-    assert times.covering([Redaction("address", 1, 2)], segments, 9)[0].end == 4.88
+    assert times.covering([Redaction("address", 1, 2)], segments, 9)[0].end == 5
 
 
 def test_the_narrow_times_of_release_0_2_silence_their_whole_segment():

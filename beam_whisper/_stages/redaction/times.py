@@ -12,7 +12,6 @@ _UNTIMED_MARGIN = 1.0  # beyond those of a segment, which Whisper only estimates
 # and some of them may not have been written down at all.
 _REACH = {"name": 1.5}
 _DICTATED_REACH = 5.0
-_ONSET = 0.12  # after a pause, a word is timed about this much later than it starts
 _STRAY_PAUSE = 1.5
 
 
@@ -37,9 +36,7 @@ def covering(
         before, after = bisect.bisect_right(ends, start), bisect.bisect_left(starts, end)
         reach, margin = _REACH.get(each.kind, _DICTATED_REACH), _UNTIMED_MARGIN if own else _MARGIN
         start = min(start - margin, max([start - reach, *ends[max(before - 1, 0) : before]]))
-        end = max(
-            end + margin, min([end + reach, *(at - _ONSET for at in starts[after : after + 1])])
-        )
+        end = max(end + margin, min([end + reach, *starts[after : after + 1]]))
         end = min(end, max(duration, each.end))
         result.append(Redaction(each.kind, round(max(start, 0.0), 3), round(end, 3)))
     return result
