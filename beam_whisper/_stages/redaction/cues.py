@@ -134,6 +134,8 @@ CLARIFYING = _any_of("^(?:is (?:it|that)|do you mean|you mean)")
 AMOUNT = _any_of("""
     how (?:much|many|old|long|far|big), amount, total, balance, price, cost, income, salary, rent
     fee, quantity, weight, height, age, mileage, reading, time, date, when""")
+# Though "to" may be a misheard 2, and "and" a pause between digits.
+RANGE = regex.compile(r"(?:between|from|takes?|within|in|about|allow) \d\d? (?:to|and) \d\d?")
 OF_AN_EMAIL = _any_of(r"at, dot, \w*mail")
 TOWN = _any_of("city, town, suburb, county, state, ^in$")
 EXPIRY = _any_of(r"expir\w+, valid, date")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from beam_whisper._stages.passages import Span
-from beam_whisper._stages.redaction import forms, numerals
+from beam_whisper._stages.redaction import cues, forms, numerals
 from beam_whisper._stages.redaction.numerals import Run, digits_of, is_code_letter
 from beam_whisper._stages.redaction.tokens import Token
 from beam_whisper._stages.redaction.vocabulary import Vocabulary
@@ -146,7 +146,8 @@ class _Rules:
         is_misheard = len(run) == size < len(said) or any(
             regex.search(r"\p{L}-?\d|\d-?\p{L}", t.word) for t in said
         )
-        if size + is_misheard < _SHORT:
+        phrase = " ".join([*self._before(run, 1), *(token.word for token in said)])
+        if size + is_misheard < _SHORT or cues.RANGE.fullmatch(phrase):
             return False
         if digits_of(run) in _EMERGENCIES and _CALLS.intersection(self._before(run, 1)):
             return False

@@ -104,14 +104,17 @@ class Values:
         found: list[int] = []
         for stretch in stretches:
             is_amount = len(stretch) <= 2 and any(map(self._is_measured, stretch))
-            if is_amount or self._said(stretch) in _EVERYDAY:
+            is_range = kind == "number" and cues.RANGE.fullmatch(
+                self._said([stretch[0] - 1, *stretch])
+            )
+            if is_amount or is_range or self._said(stretch) in _EVERYDAY:
                 continue
             before = self._said(range(max(stretch[0] - 3, 0), stretch[0]))
             if not found:
                 found += stretch
             elif kind == "birthdate":
-                between = self._said(range(found[-1] + 1, stretch[0]))
-                if _CORRECTS.fullmatch(between) or self._is_anothers(before, stretch):
+                talk = self._said(range(found[-1] + 1, stretch[0]))
+                if _CORRECTS.fullmatch(talk) or self._is_anothers(before, stretch):
                     found += stretch
         if found and found[0] == part.start + 1 and self._said(part[:1]) in _HEARD_FOR_A_DIGIT:
             found.insert(0, part.start)  # "born for April"
