@@ -5,7 +5,7 @@ python -m benchmarks.redaction_text [--set development] [--one_voice] [--show]
 A line of dialogues/*.txt is a call: "|" parts its turns, and "{kind words}" marks a detail, or with
 the kind "keep" what must stay. The rules alone get `development` right; `hard` needs the models, or
 is still missed. `spoken` is for redaction.py.
-Change no rule for `held-out`: once you have, write a new one.
+Before you change the rules, write a new `held-out`, and move the old one to the other sets.
 """
 
 import argparse
