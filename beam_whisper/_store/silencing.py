@@ -64,6 +64,12 @@ def basis(record: Record) -> str:
     return f"{_audio_hash(record)} {ids.short_hash(json.dumps(silenced))}"
 
 
+def without_keyed_numbers(
+    blocks: Iterator[np.ndarray], rate: int, record: Record
+) -> Iterator[np.ndarray]:
+    return keypad.without_tones(blocks, rate) if _hides_numbers(record) else blocks
+
+
 def is_same_audio(record: Record, old_basis: str) -> bool:
     return old_basis.startswith(_audio_hash(record))
 
@@ -99,8 +105,7 @@ def _write(source: BinaryIO, order: Order, record: Record, name: str, target: Bi
         if kind == "WAV" and record["duration"] * rate * channels * 4 > _WAV_BYTES:
             kind = "RF64"
         blocks = _uniform(itertools.chain([first], chunks), rate, channels)
-        if _hides_numbers(record):
-            blocks = keypad.without_tones(blocks, rate)
+        blocks = without_keyed_numbers(blocks, rate, record)
         with soundfile.SoundFile(target, "w", rate, channels, coding, format=kind) as sound:
             for block in _silenced(blocks, rate, record):
                 sound.write(block)

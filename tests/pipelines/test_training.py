@@ -270,6 +270,15 @@ def test_a_later_redaction_takes_a_shards_own_text_out_of_the_lines_that_stay(
     assert metadata in (other, json.dumps(other)) and "bob" not in json.dumps(line)
 
 
+def test_a_clip_holds_no_keyed_number_that_is_redacted(said, export, tmp_path):
+    key = np.sin(2 * np.pi * np.outer(np.arange(RATE // 5) / RATE, (770, 1336))) @ (0.2, 0.2)
+    soundfile.write(tmp_path / "in/a.wav", np.r_[ANN, silence(0.4), key, silence(0.4), BOB], RATE)
+    said("a.wav", Segment(0, 5, "ann bob"), duration=5, settings={"redact": "numbers"})
+    export()
+    [clip] = tmp_path.glob("corpus/audio/**/*.flac")
+    assert np.abs(soundfile.read(clip)[0] - np.r_[ANN, silence(1), BOB]).max() < 1e-3
+
+
 def test_a_place_that_ends_in_a_slash_is_a_folder(said, export, tmp_path):
     said("a.wav", *TURNS)
     export("--to", f"{tmp_path}/corpus-1.0/")

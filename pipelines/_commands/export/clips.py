@@ -104,7 +104,8 @@ def _as_clips(
 
     has = destination.exports.has
     due = [clip for name, clip in clips.items() if not has(storage.join(folder, name), made(clip))]
-    for clip, samples in _cut(Stream(_order(record), source).blocks(), due):
+    blocks = Stream(_order(record), source).blocks()
+    for clip, samples in _cut(silencing.without_keyed_numbers(blocks, SAMPLE_RATE, record), due):
         if not destination.write(storage.join(folder, clip.path), _as_flac(samples), made(clip)):
             del clips[clip.path]
     return list(clips.values())
