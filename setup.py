@@ -56,6 +56,7 @@ setup(
         "soundfile>=0.13",
         "soxr>=1",
         "text2num>=3.1",
+        "threadpoolctl>=3.5",
         "tokenizers>=0.21",
         "urllib3>=2.3",
         "transformers>=5",  # for Whisper's text normalisers; needs no torch

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from beam_whisper._core import blas
 from beam_whisper._stages.redaction.weights import Weights
 
 
@@ -18,6 +19,7 @@ class Bert:
         weights = Weights(folder)
         self._weight, self._linear = weights.get, weights.linear
 
+    @blas.one_thread()
     def probabilities(self, ids: list[int]) -> np.ndarray:
         """Shaped (tokens, labels)."""
         x = self._weight("bert.embeddings.word_embeddings.weight", ids)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, softmax
 
+from beam_whisper._core import blas
 from beam_whisper._stages.redaction.weights import Weights
 
 _GATE_SLOPE, _GATE_LIMIT = 1.702, 7.0
@@ -18,6 +19,7 @@ class PrivacyFilter:
         weights = Weights(folder)
         self._weight, self._linear = weights.get, weights.linear
 
+    @blas.one_thread()
     def probabilities(self, ids: list[int]) -> np.ndarray:
         """Shaped (tokens, labels)."""
         x = self._weight("model.embed_tokens.weight", ids)
