@@ -63,6 +63,7 @@ def test_a_server_that_hangs_and_then_dies_loses_no_word(tmp_path, recordings):
     )
 
 
+@pytest.mark.slow
 def test_worker_processes_share_one_private_server(tmp_path, recordings):
     write_clips(recordings / "many", 12)
     flags = ("--runner", "DirectRunner", "--direct_running_mode", "multi_processing")

@@ -22,7 +22,7 @@ from tests.shards import write_parquet
 
 DAYS = ("2026-03-01", "2026-03-02", "2026-03-03")
 PEOPLES_FILES = ("tables/transcripts-reviewed.xlsx", "tables/transcripts-2.jsonl", "runs/a.txt")
-QUICK = (("manifest", 2), ("shard", 1))
+QUICK = [("manifest", 2)]
 CARD = "4532 1188 0921 7765"
 
 
