@@ -167,7 +167,7 @@ class Failure:
 
 
 def _plain(value: Any) -> Any:
-    """`dataclasses.asdict` would give tuples, and takes five times as long over words."""
+    """`dataclasses.asdict` would give tuples, and takes three times as long over words."""
     if value is None or isinstance(value, float | str):
         return value
     if isinstance(value, tuple | list):
